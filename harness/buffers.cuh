@@ -1,0 +1,128 @@
+// Inputs and outputs, each between two guard bands.
+#pragma once
+
+#include "harness/faults.cuh"
+#include "harness/inputs.cuh"
+
+namespace harness {
+
+inline constexpr std::size_t guard_bytes = 256 << 10;
+
+// The size of a timed buffer: 2 GiB, or less where that exceeds an eighth of the card's memory.
+inline std::size_t large_buffer_bytes() {
+  std::size_t free = 0, total = 0, bytes = std::size_t{2} << 30;
+  HARNESS_CUDA(cudaMemGetInfo(&free, &total));
+  while (bytes > total / 8) bytes /= 2;
+  return bytes;
+}
+
+struct GuardCheck {
+  const unsigned char* data;
+  long long bytes;
+  unsigned char guard;
+
+  __device__ void operator()(long long i, Fault* fault) const {
+    constexpr long long band = guard_bytes;
+    const long long offset = i < band ? -1 - i : bytes + i - band;
+    if (data[offset] != guard) report(fault, {Fault::broken_guard, offset});
+  }
+};
+
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  std::size_t bytes() const { return bytes_; }
+  std::size_t footprint() const { return (shift_ + bytes_ + 255) / 256 * 256 + 2 * guard_bytes; }
+  void place(unsigned char* base) { data_ = base + guard_bytes + shift_; }
+
+  virtual void refresh(Probe probe, std::uint64_t /*seed*/) {
+    HARNESS_CUDA(cudaMemsetAsync(data_ - guard_bytes, guard_, guard_bytes, probe.stream));
+    HARNESS_CUDA(cudaMemsetAsync(data_ + bytes_, guard_, guard_bytes, probe.stream));
+  }
+  virtual void verify(Probe probe) const {
+    probe.step = 1, probe.first = 0;
+    for_each(probe, 2 * guard_bytes, GuardCheck{data_, static_cast<long long>(bytes_), guard_});
+  }
+
+ protected:
+  Buffer(std::size_t bytes, std::size_t shift, unsigned char guard)
+      : bytes_(bytes), shift_(shift), guard_(guard) {}
+
+  unsigned char* data_ = nullptr;
+
+ private:
+  std::size_t bytes_, shift_;
+  unsigned char guard_;
+};
+
+// Writes the drawn words, or, given a kind of fault, compares with them.
+template <class T>
+struct Words {
+  unsigned char* data;
+  std::size_t bytes;
+  Distribution distribution;
+  std::uint64_t seed;
+  Fault::Kind on_difference;
+
+  __device__ void operator()(std::size_t i, Fault* fault) const {
+    const std::uint64_t word = draw_word<T>(distribution, random_word(seed, i));
+    unsigned char* at = data + 8 * i;
+    if (reinterpret_cast<std::uintptr_t>(at) % 8 == 0 && 8 * i + 8 <= bytes) {
+      settle(reinterpret_cast<std::uint64_t*>(at), word, fault);
+    } else {
+      for (unsigned byte = 0; byte < 8 && 8 * i + byte < bytes; ++byte)
+        settle(at + byte, static_cast<unsigned char>(word >> (8 * byte)), fault);
+    }
+  }
+  template <class Word> __device__ void settle(Word* at, Word word, Fault* fault) const {
+    if (on_difference == Fault::none) *at = word;
+    else if (*at != word) report(fault, {on_difference, reinterpret_cast<unsigned char*>(at) - data});
+  }
+};
+
+// `shift` moves a buffer that many elements off its 256-byte boundary.
+template <class T>
+class Input : public Buffer {
+ public:
+  // The guards read as NaN, so that a value from outside the buffer spoils the result.
+  Input(std::size_t count, Distribution distribution, std::size_t shift = 0)
+      : Buffer(count * sizeof(T), shift * sizeof(T), 0xff), distribution_(distribution) {}
+  const T* data() const { return reinterpret_cast<const T*>(data_); }
+
+  void refresh(Probe probe, std::uint64_t seed) override {
+    Buffer::refresh(probe, seed_ = seed);
+    visit(probe, data_, Fault::none);
+  }
+  void verify(Probe probe) const override {
+    Buffer::verify(probe);
+    visit(probe, data_, Fault::changed_input);
+  }
+  void expect_copy_at(Probe probe, T* copy) const {
+    visit(probe, reinterpret_cast<unsigned char*>(copy), Fault::wrong_bytes);
+  }
+
+ private:
+  void visit(Probe probe, unsigned char* at, Fault::Kind kind) const {
+    for_each(probe, (bytes() + 7) / 8, Words<T>{at, bytes(), distribution_, seed_, kind});
+  }
+
+  Distribution distribution_;
+  std::uint64_t seed_ = 0;
+};
+
+template <class T>
+class Output : public Buffer {
+ public:
+  // Unlike an input's guards, so that copying one guard over another shows.
+  explicit Output(std::size_t count, std::size_t shift = 0)
+      : Buffer(count * sizeof(T), shift * sizeof(T), 0xa5) {}
+  T* data() const { return reinterpret_cast<T*>(data_); }
+
+  // Poisons the output: all ones is NaN in every floating-point type.
+  void refresh(Probe probe, std::uint64_t seed) override {
+    Buffer::refresh(probe, seed);
+    HARNESS_CUDA(cudaMemsetAsync(data_, 0xff, bytes(), probe.stream));
+  }
+};
+
+}  // namespace harness

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Builds one half of a bench.cu for the paired path.
+#   sh harness/build.sh server|module BENCH.cu ARCH OUT [more nvcc options]
+# ARCH is a compute capability such as 80 or 90a.
+set -eu
+if [ $# -lt 4 ]; then
+  echo "usage: $0 server|module BENCH.cu ARCH OUT [more nvcc options]" >&2
+  exit 2
+fi
+half=$1 source=$2 arch=$3 out=$4
+shift 4
+
+case $half in
+  module)
+    # Hidden symbols and no unique ones: two versions in one process then share no static.
+    set -- -DAUTOCUDA_MODULE -shared -Xlinker -Bsymbolic \
+      -Xcompiler -fPIC,-fvisibility=hidden,-fno-gnu-unique "$@" ;;
+  server)
+    # The server finds the CUDA runtime, which the modules share, and cuBLAS in nvcc's own toolkit.
+    top=$(nvcc --dryrun -c "$source" 2>&1 | sed -n 's/^#\$ TOP=//p')
+    set -- -DAUTOCUDA_SERVER -ldl -Xlinker "-rpath=$top/lib64:$top/lib" "$@" ;;
+  *)
+    echo "$0: the first argument must be server or module, not $half" >&2
+    exit 2 ;;
+esac
+
+exec nvcc -std=c++17 -O3 -I"$(dirname "$0")/.." -gencode="arch=compute_$arch,code=sm_$arch" \
+  --cudart shared --no-device-link "$source" -o "$out" "$@"

@@ -1,0 +1,150 @@
+// Judges a matrix product against a higher-precision one.
+//
+// An element's error is taken as a share of its magnitude, the sum of |a|·|b| over its terms. The
+// kernel's largest share may be four times that of a plain loop with the same accumulator. Errors
+// under a floor of 2 ULP (of the result, plus of the magnitude in the accumulator) always pass,
+// since on a tiny problem the plain loop may happen to be exact.
+#pragma once
+
+#include <type_traits>
+
+#include "harness/faults.cuh"
+
+namespace harness {
+
+template <class T>
+struct Product {
+  const T* a;
+  const T* b;
+  const T* c;
+  int m, n, k;
+};
+
+// One element's reference, plain sum and magnitude.
+template <class T>
+struct Dot {
+  using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
+  Wide exact;
+  Accumulator plain = 0;
+  float magnitude = 0;
+
+  // A factor in each precision, converted once for all the terms that use it.
+  struct Factor {
+    double wide;
+    float narrow;
+  };
+
+  __device__ void add(Factor a, Factor b) {
+    magnitude = fmaf(fabsf(a.narrow), fabsf(b.narrow), magnitude);
+    if constexpr (std::is_same_v<T, double>) {
+      exact = add_product(exact, a.wide, b.wide);
+      plain = fma(a.wide, b.wide, plain);
+    } else {
+      exact.hi = fma(a.wide, b.wide, exact.hi);
+      plain = fmaf(a.narrow, b.narrow, plain);
+    }
+  }
+  __device__ double floor() const {
+    return 2 * ulp<T>(exact.hi) + 2 * ulp<Accumulator>(magnitude);
+  }
+  __device__ float share(double error) const {
+    return isnan(error) ? INFINITY : float(error / fmax(double(magnitude), 1e-30));
+  }
+};
+
+// Shares are kept as the bits of a float, which order as integers do.
+struct WorstShares {
+  unsigned plain;             // over every sample of the case, so a spot check has the whole bound
+  unsigned long long kernel;  // in the high half; the low half is the element's index
+};
+
+inline constexpr int product_tile = 64, product_depth = 16, product_reach = 4;
+
+// A block takes 64 of the probe's rows by 64 columns, and a thread 4 by 4 of those.
+template <class T>
+__global__ void __launch_bounds__(256) measure_shares(Probe probe, Product<T> p, WorstShares* worst) {
+  constexpr int tile = product_tile, depth = product_depth, reach = product_reach;
+  __shared__ double a_wide[depth][tile + 1], b_wide[depth][tile];
+  __shared__ float a_narrow[depth][tile + 1], b_narrow[depth][tile];
+  const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+  const auto row_at = [&](int i) { return probe.part(blockIdx.x * std::size_t{tile} + i); };
+  const auto column_at = [&](int j) { return blockIdx.y * std::size_t{tile} + j; };
+
+  Dot<T> dots[reach][reach];
+  for (int k0 = 0; k0 < p.k; k0 += depth) {
+    for (int e = threadIdx.x; e < tile * depth; e += blockDim.x) {
+      const std::size_t row = row_at(e / depth), ka = k0 + e % depth;
+      const std::size_t column = column_at(e % tile), kb = k0 + e / tile;
+      const double a = row < p.m && ka < p.k ? widen(p.a[row * p.k + ka]) : 0;
+      const double b = column < p.n && kb < p.k ? widen(p.b[kb * p.n + column]) : 0;
+      a_wide[e % depth][e / depth] = a, a_narrow[e % depth][e / depth] = float(a);
+      b_wide[e / tile][e % tile] = b, b_narrow[e / tile][e % tile] = float(b);
+    }
+    __syncthreads();
+#pragma unroll 2
+    for (int k = 0; k < depth; ++k) {
+#pragma unroll
+      for (int e = 0; e < reach * reach; ++e) {
+        const int i = ty + 16 * (e / reach), j = tx + 16 * (e % reach);
+        dots[e / reach][e % reach].add({a_wide[k][i], a_narrow[k][i]}, {b_wide[k][j], b_narrow[k][j]});
+      }
+    }
+    __syncthreads();
+  }
+
+  unsigned plain = 0;
+  unsigned long long kernel = 0;
+#pragma unroll
+  for (int e = 0; e < reach * reach; ++e) {
+    const std::size_t row = row_at(ty + 16 * (e / reach)), column = column_at(tx + 16 * (e % reach));
+    if (row >= p.m || column >= p.n) continue;
+    const Dot<T>& dot = dots[e / reach][e % reach];
+    const std::size_t index = row * p.n + column;
+    plain = max(plain, __float_as_uint(dot.share(distance(widen(T(dot.plain)), dot.exact))));
+    const double error = distance(widen(p.c[index]), dot.exact);
+    if (!(error <= dot.floor()))
+      kernel = max(kernel, static_cast<unsigned long long>(__float_as_uint(dot.share(error))) << 32 | index);
+  }
+  if (plain > worst->plain) atomicMax(&worst->plain, plain);
+  if (kernel > worst->kernel) atomicMax(&worst->kernel, kernel);
+}
+
+// Compares the two worst shares. On a failure it works the element out again, to describe it.
+template <class T>
+__global__ void judge_shares(Fault* fault, Product<T> p, WorstShares* worst) {
+  const float allowed = 4 * __uint_as_float(worst->plain);
+  const float share = __uint_as_float(unsigned(worst->kernel >> 32));
+  const std::size_t index = unsigned(worst->kernel), row = index / p.n, column = index % p.n;
+  worst->kernel = 0;
+  if (share <= allowed && isfinite(allowed)) return;
+  Dot<T> dot;
+  for (std::size_t k = 0; k < p.k; ++k) {
+    const double a = widen(p.a[row * p.k + k]), b = widen(p.b[k * p.n + column]);
+    dot.add({a, float(a)}, {b, float(b)});
+  }
+  report(fault, {Fault::wrong_value, static_cast<long long>(index), widen(p.c[index]),
+                 dot.exact.hi + dot.exact.lo, fmax(double(allowed) * dot.magnitude, dot.floor())});
+}
+
+class ProductCheck {
+ public:
+  ProductCheck() {
+    HARNESS_CUDA(cudaMalloc(&worst_, sizeof *worst_));
+    HARNESS_CUDA(cudaMemset(worst_, 0, sizeof *worst_));
+  }
+  ProductCheck(const ProductCheck&) = delete;
+  ~ProductCheck() { cudaFree(worst_); }
+
+  template <class T> void enqueue(Probe probe, Product<T> p) {
+    if (std::size_t(p.m) * p.n >> 32) throw std::runtime_error("c must have under 2^32 elements");
+    const auto tiles = [](unsigned count) { return (count + product_tile - 1) / product_tile; };
+    const dim3 blocks(tiles(probe.select(p.m)), tiles(p.n));
+    measure_shares<<<blocks, 256, 0, probe.stream>>>(probe, p, worst_);
+    judge_shares<<<1, 1, 0, probe.stream>>>(probe.fault, p, worst_);
+  }
+
+ private:
+  WorstShares* worst_ = nullptr;
+};
+
+}  // namespace harness
