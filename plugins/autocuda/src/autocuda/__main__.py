@@ -1,0 +1,3 @@
+from autocuda.cli import main
+
+main()

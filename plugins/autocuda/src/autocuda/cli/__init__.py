@@ -1,0 +1,45 @@
+"""The commands: each parses, calls and prints. They import what is heavy only when they run."""
+
+import signal
+import sys
+
+import click
+
+from autocuda import __version__
+from autocuda.cli import campaigns, history, setup, trials
+from autocuda.cli.output import fail
+from autocuda.errors import Refusal
+from autocuda.referee.git import GitError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="autocuda")
+def autocuda() -> None:
+    """A referee for CUDA optimisation: every commit on its branch is a proven speed-up.
+
+    Exit codes: 0 done, whatever the verdict; 1 a check failed; 2 refused, and nothing changed.
+    """
+
+
+for _module in (setup, campaigns, trials, history):
+    for _command in _module.COMMANDS:
+        autocuda.add_command(_command)
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    try:
+        sys.exit(autocuda.main(prog_name="autocuda", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "autocuda"
+        fail(f"{error.format_message()} See `{command} --help`.", 2)
+    except Refusal as refusal:
+        fail(str(refusal), 2)
+    except click.Abort:
+        fail("Interrupted. Nothing is lost: `autocuda status` shows where things stand.", 130)
+    except (GitError, OSError) as error:
+        fail(f"Stopped: {error}. Mend that, and the next command recovers.", 1)

@@ -1,0 +1,122 @@
+"""A campaign's life: start, finish and resume."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from autocuda.cli.output import emit, find_campaign, json_option, open_campaign, screen_for
+from autocuda.referee.git import Repository
+from autocuda.referee.limits import Limits
+from autocuda.report.verdicts import show_finish, show_trial
+
+_gpu_option = click.option("--gpu", help="The card's index, as nvidia-smi shows it, or its UUID.")
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise ValueError(f"expected names between commas, not {text!r}.")
+    return names
+
+
+def _axis(text: str) -> tuple[str, list[str]]:
+    name, _, values = text.partition("=")
+    if not name or not values:
+        raise ValueError(f"expected NAME=V,V, not {text!r}.")
+    return name, _names(values.strip("[]"))
+
+
+def _positive(text: str | float) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(f"{text} is not a number above zero.")
+    return float(text)
+
+
+def _limit(name: str, meaning: str) -> Callable[[Any], Any]:
+    return click.option(
+        f"--{name.replace('_', '-')}",
+        type=_positive,
+        default=100 * getattr(Limits, name),
+        show_default=True,
+        metavar="PERCENT",
+        help=meaning,
+    )
+
+
+@click.command()
+@click.option("--tag", help="Names the branch experiment/TAG.  [default: the UTC time]")
+@click.option("--benchmark", type=_names, multiple=True, metavar="A,B", help="Only these.")
+@click.option("--axis", type=_axis, multiple=True, metavar="NAME=V,V", help="Time only these.")
+@_gpu_option
+@_limit("min_gain", "The least overall gain that is kept.")
+@_limit("state_gain", "The least gain in one state that is kept.")
+@_limit("state_loss", "How far a state may fall behind its best.")
+@_limit("simplify_loss", "What a trial with --simplify may lose.")
+@click.option(
+    "--budget",
+    type=_positive,
+    metavar="SECONDS",
+    help="Sampling time for one trial.  [default: 60, or enough for 60 runs a side]",
+)
+@click.option("--dry-run", is_flag=True, help="Build, validate and time, but change nothing.")
+@json_option
+def start(
+    tag: str | None,
+    benchmark: tuple[list[str], ...],
+    axis: tuple[tuple[str, list[str]], ...],
+    gpu: str | None,
+    budget: float | None,
+    dry_run: bool,
+    as_json: bool,
+    **percents: float,
+) -> None:
+    """Validate and time the baseline, then make the branch experiment/TAG."""
+    from autocuda.referee.start import Request, start
+
+    axes: dict[str, list[str]] = {}
+    for name, values in axis:
+        axes.setdefault(name, []).extend(values)
+    limits = Limits(**{name: percent / 100 for name, percent in percents.items()})
+    chosen = [name for names in benchmark for name in names]
+    request = Request(tag, chosen, axes, gpu, limits, budget, dry_run)
+    with screen_for(as_json) as screen:
+        campaign, baseline = start(Repository(Path.cwd()), request, screen.step)
+    if dry_run:
+        value, opening = {"tag": None, "branch": None}, "dry run: the layout works; nothing changed"
+        emit(as_json, value | {"baseline": baseline}, f"{opening}\n{show_trial(baseline)}")
+        return
+    made = {"tag": campaign.tag, "branch": campaign.branch, "baseline": baseline}
+    emit(as_json, made, f"campaign {campaign.tag} on {campaign.branch}\n{show_trial(baseline)}")
+
+
+@click.command()
+@json_option
+def finish(as_json: bool) -> int:
+    """Time the head against the baseline afresh, run the full tests, and say how to merge."""
+    from autocuda.referee.finish import finish
+
+    with open_campaign() as campaign, screen_for(as_json) as screen:
+        record = finish(campaign, screen.step)
+    emit(as_json, record, show_finish(record))
+    return 0 if record["ok"] else 1
+
+
+@click.command()
+@click.argument("tag")
+@_gpu_option
+@json_option
+def resume(tag: str, gpu: str | None, as_json: bool) -> None:
+    """Check a campaign's branch out again, and go on with it."""
+    from autocuda.referee.resume import resume
+
+    campaign = find_campaign(tag)
+    with campaign.locked():
+        record = resume(campaign, gpu)
+    opening = f"campaign {tag} on {campaign.branch}, at {record['commit'][:7]}"
+    emit(as_json, record, "\n  note: ".join([opening, *record["notes"]]))
+
+
+COMMANDS = [start, finish, resume]

@@ -1,0 +1,83 @@
+"""Reading and annotating the ledger: status, log, show, note and export."""
+
+from pathlib import Path
+
+import click
+
+from autocuda.cli.output import emit, find_campaign, json_option, not_blank, tag_option
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.export import export as export_patches
+from autocuda.referee.status import status as status_of
+from autocuda.report.spreadsheet import log_as_csv
+from autocuda.report.verdicts import show_log, show_status, show_trial
+
+
+def _caught_up(tag: str | None) -> Campaign:
+    campaign = find_campaign(tag)
+    campaign.catch_up()
+    return campaign
+
+
+@click.command()
+@click.option("--wait", is_flag=True, help="First wait for a running command to end.")
+@tag_option
+@json_option
+def status(wait: bool, tag: str | None, as_json: bool) -> None:
+    """Say where the campaign stands, with its latest notes and its last verdict."""
+    campaign = find_campaign(tag, wait)
+    found = status_of(campaign, running=campaign.catch_up())
+    emit(as_json, found, show_status(found))
+
+
+@click.command()
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N trials.")
+@tag_option
+@json_option
+def log(as_csv: bool, last: int | None, tag: str | None, as_json: bool) -> None:
+    """List every trial."""
+    if as_csv and as_json:
+        raise click.UsageError("Choose --csv or --json.")
+    trials = list(_caught_up(tag).ledger.trials())[-(last or 0) :]
+    emit(as_json, trials, log_as_csv(trials) if as_csv else show_log(trials))
+
+
+@click.command()
+@click.argument("number", metavar="N", type=int)
+@tag_option
+@json_option
+def show(number: int, tag: str | None, as_json: bool) -> None:
+    """Print trial N's verdict and diff."""
+    campaign = _caught_up(tag)
+    trial = campaign.trial(number)
+    diff = (
+        campaign.patch_path(number).read_bytes().decode(errors="replace") if trial["files"] else ""
+    )
+    text = f"{show_trial(trial, with_idea=True)}\n\n{diff}".replace("\r\n", "\n").rstrip("\n")
+    emit(as_json, trial | {"diff": diff}, text)
+
+
+@click.command()
+@click.argument("text", type=not_blank("a note"))
+@tag_option
+@json_option
+def note(text: str, tag: str | None, as_json: bool) -> None:
+    """Record a lesson for later. `status` shows the latest."""
+    campaign = find_campaign(tag)
+    with campaign.locked():
+        record = campaign.ledger.append({"event": "note", "text": text})
+    emit(as_json, record, "Noted.")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--force", is_flag=True, help="Replace the patches that DIR holds.")
+@tag_option
+@json_option
+def export(folder: Path, force: bool, tag: str | None, as_json: bool) -> None:
+    """Save the kept trials as patches."""
+    result = export_patches(_caught_up(tag), folder, force)
+    emit(as_json, result, "\n".join(str(folder / name) for name in result["files"]))
+
+
+COMMANDS = [status, log, show, note, export]

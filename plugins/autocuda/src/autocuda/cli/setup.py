@@ -1,0 +1,73 @@
+"""Before a campaign: doctor, discover and demo."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from autocuda.cli.output import emit, json_option, screen_for
+from autocuda.cli.trials import judge_aloud
+from autocuda.referee.git import Repository
+from autocuda.report.verdicts import show_finish, show_trial
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> int:
+    """Say what this machine has and lacks."""
+    from autocuda.measure.doctor import examine
+    from autocuda.report.machine import show_doctor
+
+    found = examine()
+    emit(as_json, found, show_doctor(found))
+    return 0 if found["ok"] else 1
+
+
+@click.command()
+@json_option
+def discover(as_json: bool) -> None:
+    """Draft project-layout.md. An existing one is checked, and never overwritten."""
+    from autocuda.project.discover import discover
+
+    repo = Repository(Path.cwd())
+    files = repo.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    draft = discover(repo.root, sorted(set(files)))
+    opening = f"Wrote {draft.path}" if draft.written else f"Left {draft.path} as it is"
+    ready = f"Benchmarks: {', '.join(draft.benchmarks)}.\nnext: `autocuda start`"
+    emit(as_json, asdict(draft), f"{opening}. {draft.todo or ready}")
+
+
+@click.command()
+@click.option(
+    "--kernel",
+    type=click.Choice(["memcpy", "sigmoid", "stencil", "matmul"]),
+    default="sigmoid",
+    show_default=True,
+    help="The recorded campaign to replay on a GPU.",
+)
+@click.option("--cpu", is_flag=True, help="Use the CPU program even if there is a GPU.")
+@click.option("--dir", "folder", type=Path, help="A new folder to work in, not a temporary one.")
+@json_option
+def demo(kernel: str, cpu: bool, folder: Path | None, as_json: bool) -> int:
+    """Run the whole loop on a bundled example, in a scratch repository."""
+    from autocuda.proposers.demo import prepare_demo
+    from autocuda.referee.finish import finish
+    from autocuda.referee.setting import Setting
+    from autocuda.referee.start import Request, start
+
+    with screen_for(as_json) as screen:
+        example = prepare_demo(folder, kernel, cpu)
+        screen.say(example.introduction)
+        campaign, baseline = start(example.repo, Request(tag="demo"), screen.step)
+        screen.say(show_trial(baseline))
+        with campaign.locked():
+            setting = Setting.of(campaign)
+            trials = judge_aloud(setting, example.candidates(setting), screen)
+            result = finish(campaign, screen.step)
+    summary = {"folder": str(example.repo.root), "gpu": bool(example.kernel), "trials": trials}
+    closing = f"Look around: cd {example.repo.root} && git log"
+    emit(as_json, result | summary, f"{show_finish(result)}\n{closing}")
+    return 0 if result["ok"] else 1
+
+
+COMMANDS = [demo, doctor, discover]

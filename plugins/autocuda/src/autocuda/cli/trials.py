@@ -1,0 +1,124 @@
+"""Putting candidates to the referee: trial, replay and restore."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from autocuda.cli.output import Screen, emit, json_option, not_blank, open_campaign, screen_for
+from autocuda.referee.ledger import Record
+from autocuda.report.verdicts import show_trial
+
+if TYPE_CHECKING:
+    from autocuda.referee.setting import Setting
+    from autocuda.referee.trial import Candidate
+
+_jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="How many candidates build at once.  [default: the number of cores, up to 16]",
+)
+
+
+def judge_aloud(
+    setting: Setting, candidates: list[Candidate], screen: Screen, jobs: int | None = None
+) -> list[Record]:
+    """Prints each verdict as it is reached."""
+    from autocuda.referee.arena import cores
+    from autocuda.referee.trial import judge
+
+    records = []
+    for record in judge(setting, candidates, screen.step, jobs or min(cores(), 16)):
+        records.append(record)
+        screen.say(show_trial(record, with_idea=not candidates[0].in_working_tree))
+    return records
+
+
+def _summary(records: list[Record]) -> str:
+    return f"{sum(bool(record['commit']) for record in records)} of {len(records)} kept"
+
+
+@click.command()
+@click.option(
+    "-m",
+    "--message",
+    "messages",
+    type=not_blank("the message"),
+    metavar="TEXT",
+    multiple=True,
+    required=True,
+    help="The idea; it opens the commit message. With --each, once or once a file.",
+)
+@click.option("--simplify", is_flag=True, help="Also keep a smaller source that is no slower.")
+@click.option("--no-revert", is_flag=True, help="Leave a loser in the working tree, to work on.")
+@click.option("--each", is_flag=True, help="Judge FILES, whole versions of one editable file.")
+@click.option("--as", "target", metavar="PATH", help="That file, from the root, if it is unclear.")
+@_jobs_option
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@json_option
+def trial(
+    messages: tuple[str, ...],
+    simplify: bool,
+    no_revert: bool,
+    each: bool,
+    target: str | None,
+    jobs: int | None,
+    files: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Judge the working tree's edit: commit it if it is proven faster, or else revert it."""
+    from autocuda.proposers.each import propose_each
+    from autocuda.proposers.working_tree import propose_edit
+    from autocuda.referee.setting import Setting
+
+    if each != bool(files) or (target and not each):
+        raise click.UsageError("--each needs FILES, and FILES and --as need --each.")
+    if each and no_revert:
+        raise click.UsageError("--each leaves no loser in the tree; use `autocuda restore N`.")
+    with open_campaign() as campaign, screen_for(as_json) as screen:
+        setting = Setting.of(campaign)
+        if each:
+            candidates = propose_each(setting, list(files), list(messages), target, simplify)
+        else:
+            candidates = [propose_edit(setting, "\n\n".join(messages), simplify, not no_revert)]
+        records = judge_aloud(setting, candidates, screen, jobs)
+    if each or as_json:
+        emit(as_json, records if each else records[0], _summary(records))
+
+
+@click.command()
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@_jobs_option
+@json_option
+def replay(folder: Path, jobs: int | None, as_json: bool) -> None:
+    """Judge an exported campaign's patches again, on this machine."""
+    from autocuda.proposers.replay import propose_replay
+    from autocuda.referee.setting import Setting
+
+    with open_campaign() as campaign, screen_for(as_json) as screen:
+        setting = Setting.of(campaign)
+        records = judge_aloud(setting, propose_replay(setting, folder), screen, jobs)
+    emit(as_json, records, _summary(records))
+
+
+@click.command()
+@click.argument("number", metavar="N", type=int)
+@json_option
+def restore(number: int, as_json: bool) -> None:
+    """Put trial N's edit back in the working tree."""
+    from autocuda.referee.restore import restore
+
+    with open_campaign() as campaign:
+        result = restore(campaign, number)
+    text = f"Restored trial {number}: {', '.join(result['files'])}"
+    if not result["merged"]:
+        text += "\n  note: it conflicts with the head, so these files lack what was kept since"
+    emit(as_json, result, text)
+
+
+COMMANDS = [trial, replay, restore]

@@ -1,0 +1,26 @@
+"""The two ways in which work stops: a request is refused, or a version fails."""
+
+from pathlib import Path
+from typing import Literal
+
+FailureStatus = Literal["build_error", "validation_error", "runtime_error", "timeout", "rejected"]
+
+
+class Refusal(Exception):
+    """Nothing was changed. The message gives the cause and the next step."""
+
+
+class Failure(Exception):
+    """A version failed at some stage. In a trial this becomes the verdict."""
+
+    def __init__(self, status: FailureStatus, reason: str, log: Path | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.reason = reason
+        self.log = log
+
+
+def name_some(names: list[str], most: int = 5) -> str:
+    """Lists names for a message, without flooding it."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

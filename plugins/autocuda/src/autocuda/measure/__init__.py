@@ -1,0 +1,1 @@
+"""Running commands, reading their results, and timing two versions against each other."""

@@ -1,0 +1,78 @@
+"""A bench builds a version, validates it and yields paired samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+INCUMBENT, CANDIDATE, YARDSTICK = "incumbent", "candidate", "yardstick"
+
+Round = dict[str, dict[str, float]]
+"""One value for each side and state."""
+
+
+@dataclass(frozen=True)
+class Version:
+    """One copy of the project, and a folder beside it for what is built from it."""
+
+    folder: Path
+    products: Path
+
+
+@dataclass
+class Survey:
+    """What a benchmark measures, as found at the baseline. State names start with its name."""
+
+    states: dict[str, dict[str, str]]  # each state's axes
+    unit: str = "s"
+    better: str = "lower"
+    skipped: dict[str, str] = field(default_factory=dict)
+    yardstick: str | None = None
+
+
+class Session(Protocol):
+    """One independent sitting: for a paired bench, one process. Every method may raise Failure."""
+
+    def ready(self) -> None:
+        """Waits until the session has finished starting, and so leaves the GPU quiet."""
+
+    def load(self, side: str, version: Version, logs: Path) -> None: ...
+
+    def validate(self, side: str) -> None: ...
+
+    def survey(self, side: str) -> Survey: ...
+
+    def warm_up(self, sides: Sequence[str], survey: Survey) -> None: ...
+
+    def sample(self, sides: Sequence[str], survey: Survey) -> Round:
+        """Times every state of the survey once a side, in the order given.
+
+        YARDSTICK may be among the sides; its values are left out where there is none.
+        """
+
+    def stop(self) -> None:
+        """Begins to end the session, so that several can end at once."""
+
+    def close(self) -> None: ...
+
+
+class Bench(Protocol):
+    name: str
+    concurrent_builds: bool  # whether it may build beside other benches in one copy
+
+    def set_up(self, version: Version, logs: Path) -> None:
+        """Builds what all versions share, unless that is done."""
+
+    def build(self, version: Version, logs: Path) -> None: ...
+
+    def can_open_early(self) -> bool:
+        """Whether opening a session now, while versions still build, would save time."""
+
+    def open(self) -> Session:
+        """Returns at once."""
+
+
+def state_name(benchmark: str, label: str) -> str:
+    return f"{benchmark} {label}".strip()

@@ -1,0 +1,138 @@
+"""The card: its identity and condition from NVML, its limits from the CUDA driver. Read-only."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from autocuda.errors import Refusal
+
+# Bits of nvmlDeviceGetCurrentClocksEventReasons that mean the card is being held back.
+_THROTTLES = {0x4: "power cap", 0x8: "hardware", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+_LIMITS = {
+    "multiprocessors": "MULTIPROCESSOR_COUNT",
+    "l2_bytes": "L2_CACHE_SIZE",
+    "shared_bytes_per_block": "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
+    "shared_bytes_per_sm": "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR",
+    "registers_per_sm": "MAX_REGISTERS_PER_MULTIPROCESSOR",
+    "threads_per_sm": "MAX_THREADS_PER_MULTIPROCESSOR",
+    "memory_bus_bits": "GLOBAL_MEMORY_BUS_WIDTH",
+    "memory_clock_khz": "MEMORY_CLOCK_RATE",
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str
+    name: str
+    arch: str  # as nvcc names it: 80, 90a
+    driver: str
+
+    def condition(self) -> dict[str, Any]:
+        """Clocks, throttling and the number of processes now; None for what NVML withholds."""
+        nvml = _nvml()
+
+        def ask(query: Callable[..., Any], *arguments: int) -> Any:
+            try:
+                return query(nvml.nvmlDeviceGetHandleByIndex(self.index), *arguments)
+            except nvml.NVMLError:
+                return None
+
+        bits = ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
+        throttles = sorted({name for bit, name in _THROTTLES.items() if bit & (bits or 0)})
+        processes = ask(nvml.nvmlDeviceGetComputeRunningProcesses)
+        return {
+            "sm_mhz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
+            "memory_mhz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
+            "celsius": ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+            "throttled_by": None if bits is None else throttles,
+            "processes": None if processes is None else len(processes),
+        }
+
+    def limits(self) -> dict[str, int] | None:
+        """What the CUDA driver says of the card, or None where it cannot be asked."""
+        from cuda.bindings import driver
+
+        def checked(result: tuple[Any, ...]) -> Any:
+            if result[0] != driver.CUresult.CUDA_SUCCESS:
+                raise RuntimeError(result[0])
+            return result[-1]
+
+        try:
+            checked(driver.cuInit(0))
+            for ordinal in range(checked(driver.cuDeviceGetCount())):
+                device = checked(driver.cuDeviceGet(ordinal))
+                if checked(driver.cuDeviceGetUuid(device)).bytes.hex() in self.uuid.replace(
+                    "-", ""
+                ):
+                    attributes = driver.CUdevice_attribute
+                    return {"memory_bytes": checked(driver.cuDeviceTotalMem(device))} | {
+                        key: checked(
+                            driver.cuDeviceGetAttribute(
+                                getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+                            )
+                        )
+                        for key, name in _LIMITS.items()
+                    }
+        except RuntimeError:
+            pass
+        return None
+
+
+@cache
+def _nvml() -> Any:
+    """The initialised NVML module, or None without a driver."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    return pynvml
+
+
+def list_gpus() -> list[Gpu]:
+    nvml = _nvml()
+    gpus = []
+    for index in range(nvml.nvmlDeviceGetCount() if nvml else 0):
+        try:
+            handle = nvml.nvmlDeviceGetHandleByIndex(index)
+            major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+            # From Hopper on, the tensor-core instructions need the card's own "a" target.
+            arch = f"{major}{minor}{'a' if major >= 9 else ''}"
+            uuid, name = nvml.nvmlDeviceGetUUID(handle), nvml.nvmlDeviceGetName(handle)
+            gpus.append(Gpu(index, uuid, name, arch, nvml.nvmlSystemGetDriverVersion()))
+        except nvml.NVMLError:
+            continue  # a card that this user may not open, or one that has fallen off the bus
+    return gpus
+
+
+def choose_gpu(wanted: str | None = None) -> Gpu | None:
+    """The card with this index or UUID. By default the first visible one, or None without any."""
+    gpus = list_gpus()
+    if wanted is None:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if not gpus or visible in ("", "-1"):
+            return None
+        if visible is None:
+            return gpus[0]
+        wanted = visible.split(",")[0].strip()
+    for gpu in gpus:
+        if wanted == str(gpu.index) or (wanted.startswith("GPU-") and gpu.uuid.startswith(wanted)):
+            return gpu
+    known = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in gpus) or "none"
+    raise Refusal(f"There is no GPU {wanted}. This machine has: {known}. Name one with --gpu.")
+
+
+def toolkit_version() -> str | None:
+    try:
+        banner = subprocess.run(["nvcc", "--version"], capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.search(r"V(\d+\.\d+\.\d+)", banner.stdout)
+    return found[1] if found else None

@@ -1,0 +1,49 @@
+"""Locks that the kernel releases when their holder dies, so that none is ever left stale."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+class FileLock:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def acquire(self, patience: float = float("inf")) -> bool:
+        """Takes the lock, or keeps it. False if another still holds it after `patience` seconds."""
+        if self._descriptor is not None:
+            return True
+        descriptor = self._open()
+        deadline = time.monotonic() + patience
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._descriptor = descriptor
+                return True
+            if time.monotonic() >= deadline:
+                os.close(descriptor)
+                return False
+            time.sleep(0.02)
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _open(self) -> int:
+        # Read-only, and first without O_CREAT, which /tmp refuses on another user's file.
+        flags = os.O_RDONLY | os.O_NOFOLLOW
+        with suppress(FileNotFoundError):
+            return os.open(self._path, flags)
+        descriptor = os.open(self._path, flags | os.O_CREAT)
+        with suppress(PermissionError):
+            os.fchmod(descriptor, 0o444)
+        return descriptor
+
+
+def device_lock(uuid: str | None) -> FileLock:
+    """One for each GPU, shared by every user and campaign on the machine; so not under TMPDIR."""
+    return FileLock(Path("/tmp") / f"autocuda-{uuid or 'cpu'}.lock")

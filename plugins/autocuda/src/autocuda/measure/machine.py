@@ -1,0 +1,168 @@
+"""A machine runs commands and holds files. Benches reach the outside through nothing else."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+MAX_LINE_BYTES = 1 << 20
+
+
+class Process(Protocol):
+    def ask(self, line: str | None, timeout: float) -> str:
+        """Sends a line, if given, and reads one. Raises TimeoutError or EOFError."""
+
+    def wait(self, timeout: float) -> int:
+        """The exit code, negative for a signal. Raises TimeoutError."""
+
+    def kill(self) -> None:
+        """Ends the process and all its children, without waiting."""
+
+    def close(self) -> None:
+        """Kills it, and waits until it has let go of the GPU."""
+
+
+class Machine(Protocol):
+    def start(
+        self, command: str, folder: Path, env: Mapping[str, str], log: Path, *, talk: bool = False
+    ) -> Process:
+        """Starts a shell command. Its output goes to `log`; with `talk`, only its stderr does."""
+
+    def read(self, path: Path, most: int) -> bytes:
+        """Up to `most` bytes from the start of a file. Raises FileNotFoundError."""
+
+    def remove(self, path: Path) -> None:
+        """Removes a file, if it is there."""
+
+    def move(self, source: Path, target: Path) -> None:
+        """Renames a file in one step. Raises FileNotFoundError."""
+
+    def exists(self, path: Path) -> bool: ...
+
+    def halt(self) -> None:
+        """Kills whatever is running, and starts nothing more."""
+
+
+class LocalMachine:
+    def __init__(self) -> None:
+        self._running: set[_LocalProcess] = set()
+        self._halted = False
+        self._lock = threading.Lock()
+
+    def start(
+        self, command: str, folder: Path, env: Mapping[str, str], log: Path, *, talk: bool = False
+    ) -> Process:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with self._lock:
+            if self._halted:
+                raise KeyboardInterrupt
+            self._running = {process for process in self._running if not process.closed}
+            process = _LocalProcess(command, folder, {**os.environ, **env}, log, talk)
+            self._running.add(process)
+        return process
+
+    def read(self, path: Path, most: int) -> bytes:
+        with path.open("rb") as file:
+            return file.read(min(most, os.fstat(file.fileno()).st_size))
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+    def move(self, source: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+
+    def exists(self, path: Path) -> bool:
+        return path.exists()
+
+    def halt(self) -> None:
+        with self._lock:
+            self._halted = True
+            for process in self._running:
+                process.kill()
+
+
+class _LocalProcess:
+    def __init__(
+        self, command: str, folder: Path, env: Mapping[str, str], log: Path, talk: bool
+    ) -> None:
+        self.closed = False
+        self._unread = b""
+        with log.open("wb") as output:
+            self._child = subprocess.Popen(
+                ["/bin/sh", "-c", command],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.PIPE if talk else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if talk else output,
+                stderr=output,
+                bufsize=0,
+                start_new_session=True,
+            )
+        # If the referee is killed, this pipe closes and the watchdog ends the command's group.
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self._child.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def ask(self, line: str | None, timeout: float) -> str:
+        assert self._child.stdin and self._child.stdout
+        if line is not None:
+            # A process that has died may have left its reason in the pipe.
+            with suppress(BrokenPipeError):
+                self._child.stdin.write(os.fsencode(line) + b"\n")
+        deadline = time.monotonic() + timeout
+        while b"\n" not in self._unread and len(self._unread) < MAX_LINE_BYTES:
+            left = max(0.0, deadline - time.monotonic())
+            if not select.select([self._child.stdout], [], [], left)[0]:
+                raise TimeoutError
+            chunk = os.read(self._child.stdout.fileno(), 65536)
+            if not chunk:
+                raise EOFError
+            self._unread += chunk
+        reply, _, self._unread = self._unread.partition(b"\n")
+        return reply.decode(errors="replace")
+
+    def wait(self, timeout: float) -> int:
+        # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self.kill()
+
+        timer = threading.Timer(timeout, expire)
+        timer.start()
+        try:
+            code = self._child.wait()
+        finally:
+            timer.cancel()
+        if expired.is_set():
+            raise TimeoutError
+        return code
+
+    def kill(self) -> None:
+        if not self.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self.closed = True
+        self._watchdog.kill()
+        for process in (self._watchdog, self._child):
+            process.wait()
+            for pipe in (process.stdin, process.stdout):
+                if pipe:
+                    pipe.close()

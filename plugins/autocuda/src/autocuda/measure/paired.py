@@ -1,0 +1,175 @@
+"""The fast bench: one server process loads both versions and times them on the same buffers."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from autocuda.errors import Failure, Refusal
+from autocuda.measure.bench import INCUMBENT, YARDSTICK, Round, Survey, Version, state_name
+from autocuda.measure.results import Unreadable, measurement
+from autocuda.measure.shell import Shell
+from autocuda.project.layout import Benchmark
+
+PROTOCOL = 1
+
+
+class PairedBench:
+    concurrent_builds = True
+
+    def __init__(self, benchmark: Benchmark, shell: Shell, shared: Path) -> None:
+        assert benchmark.paired
+        self.name = benchmark.name
+        self._commands, self._timeout = benchmark.paired, benchmark.timeout
+        self._shell = shell
+        self._server = shared / f"{self.name}.server"
+        if shell.gpu is None and "{arch}" in self._commands.server + self._commands.module:
+            raise Refusal(
+                f"The benchmark {self.name} needs an NVIDIA GPU, and none was found. Run "
+                "`autocuda doctor`, or try `autocuda demo`, which also works without one."
+            )
+
+    def set_up(self, version: Version, logs: Path) -> None:
+        if not self._shell.machine.exists(self._server):
+            self._make(
+                self._commands.server, self._server, version, logs / f"{self.name}.server.log"
+            )
+
+    def build(self, version: Version, logs: Path) -> None:
+        module = _module(self.name, version)
+        self._make(self._commands.module, module, version, logs / f"{self.name}.build.log")
+
+    def can_open_early(self) -> bool:
+        return self._shell.machine.exists(self._server)
+
+    def open(self) -> "_Session":
+        return _Session(self.name, self._shell, self._server, self._timeout)
+
+    def _make(self, command: str, product: Path, version: Version, log: Path) -> None:
+        machine, partial = self._shell.machine, product.with_stem(f"{product.stem}.partial")
+        machine.remove(partial)
+        command = self._shell.fill(command, partial)
+        self._shell.run("the build", command, version.folder, log, self._timeout, "build_error")
+        try:
+            machine.move(partial, product)
+        except FileNotFoundError:
+            raise Failure("build_error", "the build wrote nothing to {out}", log) from None
+
+
+def _module(name: str, version: Version) -> Path:
+    return version.products / f"{name}.so"
+
+
+class _Session:
+    def __init__(self, name: str, shell: Shell, server: Path, timeout: float) -> None:
+        folder = server.parent
+        self._name, self._shell, self._folder, self._timeout = name, shell, folder, timeout
+        # A session may start before it is known which trial it serves; its log moves there later.
+        self._log = self._first_log = server.with_name(f"{name}.{uuid4().hex}.log")
+        self._process = shell.start(
+            f"exec {shlex.quote(str(server))}", folder, self._log, talk=True
+        )
+        self._survey: Survey | None = None
+        self._indices: dict[str, int] = {}
+
+    def ready(self) -> None:
+        self.survey("")
+
+    def survey(self, side: str) -> Survey:
+        if self._survey is None:
+            self._survey = self._read_greeting(self._ask(None))
+            self._indices = {state: index for index, state in enumerate(self._survey.states)}
+        return self._survey
+
+    def load(self, side: str, version: Version, logs: Path) -> None:
+        if self._log == self._first_log:
+            self._log = logs / self._first_log.name
+            self._shell.machine.move(self._first_log, self._log)
+        self.ready()
+        self._order(f"load {side} {_module(self._name, version)}")
+
+    def validate(self, side: str) -> None:
+        self._order(f"validate {side}")
+
+    def warm_up(self, sides: Sequence[str], survey: Survey) -> None:
+        self.sample(sides, survey)
+
+    def sample(self, sides: Sequence[str], survey: Survey) -> Round:
+        values: Round = {side: {} for side in sides}
+        for state in survey.states:
+            if state not in self._indices:
+                raise self._failure(f"the server no longer has the state {state}")
+            for side in sides:
+                if side != YARDSTICK:
+                    seconds = self._ask(f"time {side} {self._indices[state]}").get("seconds")
+                elif survey.yardstick:
+                    seconds = self._ask(f"yardstick {self._indices[state]}").get("seconds")
+                    if seconds is None:
+                        continue
+                else:
+                    continue
+                try:
+                    values[side][state] = measurement(seconds, state)
+                except Unreadable as problem:
+                    raise self._failure(str(problem)) from None
+        return values
+
+    def stop(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self._process.close()
+        if self._log == self._first_log and not self._shell.machine.read(self._log, 1):
+            self._shell.machine.remove(self._log)
+
+    def _read_greeting(self, greeting: dict[str, Any]) -> Survey:
+        if greeting.get("protocol") != PROTOCOL:
+            raise self._failure(f"the server does not speak paired protocol {PROTOCOL}")
+        states = {}
+        with suppress(KeyError, TypeError, AttributeError):
+            for state in greeting["states"]:
+                axes = {name: str(value) for name, value in state["axes"].items()}
+                label = " ".join(f"{name}={value}" for name, value in axes.items())
+                states[state_name(self._name, label)] = axes
+        if not states or len(states) != len(greeting["states"]):
+            raise self._failure("the server's greeting must list states with distinct axes")
+        return Survey(states, yardstick=greeting.get("yardstick"))
+
+    def _order(self, command: str) -> None:
+        if self._ask(command).get("ok") is not True:
+            raise self._failure(f"the server did not confirm `{command.split()[0]}`")
+
+    def _ask(self, command: str | None) -> dict[str, Any]:
+        try:
+            line = self._process.ask(command, self._timeout)
+        except TimeoutError:
+            reason = f"the server gave no answer to `{command or 'start'}` in {self._timeout:g} s"
+            raise Failure("timeout", reason, self._log) from None
+        except EOFError:
+            raise self._failure(f"the server {self._ending()}") from None
+        try:
+            reply = json.loads(line)
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict):
+            raise self._failure(f"the server's answer is no JSON object: {line[:200]}")
+        if "error" not in reply:
+            return reply
+        reason = str(reply.get("reason") or "the server gave no reason")
+        if (command or "").split()[1:2] == [INCUMBENT]:
+            raise self._failure(f"the incumbent failed: {reason}")
+        if reply["error"] == "validation":
+            raise Failure("validation_error", reason, self._log)
+        raise self._failure(reason)
+
+    def _ending(self) -> str:
+        try:
+            return self._shell.explain(self._process.wait(10), self._log, self._folder)
+        except TimeoutError:
+            return "closed its output"
+
+    def _failure(self, reason: str) -> Failure:
+        return Failure("runtime_error", reason, self._log)

@@ -1,0 +1,29 @@
+"""What one run of a benchmark reports, whatever its format."""
+
+import math
+from dataclasses import dataclass, field
+
+
+class Unreadable(Exception):
+    """The output holds no usable result."""
+
+
+@dataclass
+class Results:
+    """States are named as the benchmark names them; a lone, unnamed state is ""."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    axes: dict[str, dict[str, str]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason for each
+
+
+def measurement(value: object, state: str) -> float:
+    """A usable measurement is a finite number above zero."""
+    try:
+        number = float(value) if isinstance(value, str | int | float) else math.nan
+    except (ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not 0 < number < math.inf:
+        subject = f"the value for {state}" if state else "the value"
+        raise Unreadable(f"{subject} is {str(value)[:40]}, not a finite number above zero")
+    return number

@@ -1,0 +1,3 @@
+"""The layout file: what it may say, and how one is drafted."""
+
+LAYOUT_FILE = "project-layout.md"

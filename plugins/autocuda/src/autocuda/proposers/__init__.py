@@ -1,0 +1,1 @@
+"""Who suggests changes. A proposer makes candidates; it never judges one."""

@@ -1,0 +1,43 @@
+"""Several whole versions of one editable file."""
+
+from pathlib import Path, PurePosixPath
+
+from autocuda.errors import Refusal, name_some
+from autocuda.referee.edits import require_no_edit
+from autocuda.referee.setting import Setting
+from autocuda.referee.trial import Candidate
+
+
+def propose_each(
+    setting: Setting, files: list[Path], messages: list[str], target: str | None, simplify: bool
+) -> list[Candidate]:
+    """With one message for all, each file's name is added to it."""
+    if len(messages) not in (1, len(files)):
+        raise Refusal(f"Give -m once, or once for each of the {len(files)} files.")
+    if len(messages) < len(files):
+        subject, newline, body = messages[0].partition("\n")
+        messages = [f"{subject} ({file.name}){newline}{body}" for file in files]
+    repo, edit = setting.campaign.repo, setting.edit()
+    if inside := [f for f in files if any(f.resolve() == repo.root / path for path in edit.paths)]:
+        raise Refusal(f"{inside[0]} is itself editable. Keep the versions in another folder.")
+    require_no_edit(edit, "--each needs a clean working tree")
+    modes = {p: mode for p, mode in repo.entries("HEAD").items() if setting.layout.is_editable(p)}
+    target = target or _guess_target(list(modes), files)
+    if target not in modes:
+        raise Refusal(f"{target} is no editable file. Give --as one of: {name_some(list(modes))}.")
+    return [
+        Candidate(
+            message, repo.with_file("HEAD", target, modes[target], file.read_bytes()), simplify
+        )
+        for file, message in zip(files, messages, strict=True)
+    ]
+
+
+def _guess_target(editable: list[str], files: list[Path]) -> str:
+    names, suffixes = {file.name for file in files}, {file.suffix for file in files}
+    by_name = [path for path in editable if {PurePosixPath(path).name} == names]
+    by_suffix = [path for path in editable if {PurePosixPath(path).suffix} == suffixes]
+    for fitting in (editable, by_name, by_suffix):
+        if len(fitting) == 1:
+            return fitting[0]
+    raise Refusal(f"Say which file these are versions of, with --as: {name_some(editable)}.")

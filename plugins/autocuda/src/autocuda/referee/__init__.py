@@ -1,0 +1,1 @@
+"""The referee: it builds, validates, measures, decides, commits or reverts, and records."""

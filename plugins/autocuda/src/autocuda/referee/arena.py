@@ -1,0 +1,207 @@
+"""Where versions meet: the benches, their build slots and sessions, and the GPU's lock."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from autocuda.errors import Failure
+from autocuda.measure.bench import Bench, Round, Session, Survey, Version
+from autocuda.measure.gpu import Gpu, toolkit_version
+from autocuda.measure.lock import device_lock
+from autocuda.measure.machine import LocalMachine
+from autocuda.measure.paired import PairedBench
+from autocuda.measure.shell import Shell
+from autocuda.measure.whole_runs import WholeRunBench
+from autocuda.project.layout import Layout
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.ledger import Record
+from autocuda.referee.sampling import Sampler
+from autocuda.referee.slots import Slot, Slots
+
+Progress = Callable[[str], None]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@dataclass
+class Build:
+    """One tree to be built, and then how that went."""
+
+    tree: str
+    logs: Path
+    slot: Slot | None = None
+    failure: Failure | None = None
+    seconds: float = 0.0
+
+    @property
+    def version(self) -> Version:
+        """Raises the failure, if the build failed."""
+        if self.failure:
+            raise self.failure
+        assert self.slot
+        return self.slot.version
+
+
+class Arena:
+    """Use it in a `with`: at the end every process is gone, and then the GPU is released."""
+
+    def __init__(
+        self, campaign: Campaign, start: Record, layout: Layout, gpu: Gpu | None, progress: Progress
+    ) -> None:
+        self.gpu, self.progress = gpu, progress
+        self.shell = Shell(LocalMachine(), campaign.repo.root, gpu)
+        self.slots = Slots(campaign.repo, campaign.folder, start)
+        shared = self.slots.folder / f"shared-{gpu.arch if gpu else 'cpu'}"
+        self._benches: dict[str, Bench] = {
+            b.name: PairedBench(b, self.shell, shared) if b.paired else WholeRunBench(b, self.shell)
+            for b in layout.benchmarks
+        }
+        shared.mkdir(parents=True, exist_ok=True)
+        self._lock = device_lock(gpu.uuid if gpu else None)
+        self._waiting: list[tuple[str, Session]] = []
+        self._used: list[Session] = []
+        self._toolkit = toolkit_version()
+        self._others: int | None = None
+
+    def __enter__(self) -> Arena:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shell.machine.halt()
+        self._used += [session for _, session in self._waiting]
+        self.close_sessions()
+        self._lock.release()
+
+    def build(self, builds: Sequence[Build], names: list[str], open_early: bool = False) -> None:
+        """Builds each tree for these benchmarks, all at once, and records any failure."""
+        slots = self.slots.assign([build.tree for build in builds])
+        benches = [self._benches[name] for name in names]
+        if open_early and len(benches) == 1 and benches[0].can_open_early() and self._take_gpu(0):
+            # Making a CUDA context takes about as long as compiling a kernel, so do both at once.
+            self._open_spares(names[0], 2)
+        self.progress("building")
+        with ThreadPoolExecutor(len(builds) + 1) as pool:
+            try:
+                jobs = [
+                    pool.submit(self._build, build, slot, benches, build is builds[0])
+                    for build, slot in zip(builds, slots, strict=True)
+                ]
+                import_module("scipy.special")  # slow to load, and needed next
+                for job in jobs:
+                    job.result()
+            except BaseException:
+                self.shell.machine.halt()
+                raise
+
+    def _build(self, build: Build, slot: Slot, benches: list[Bench], set_up: bool) -> None:
+        def make(bench: Bench) -> None:
+            if bench.name not in slot.built:
+                bench.build(slot.version, build.logs)
+                slot.built.append(bench.name)
+            if set_up:
+                bench.set_up(slot.version, build.logs)
+
+        began, build.slot = time.monotonic(), slot
+        at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
+        try:
+            with slot.changing(), ThreadPoolExecutor(at_once) as pool:
+                self.slots.check_out(slot, build.tree)
+                list(pool.map(make, benches))
+        except Failure as failure:
+            build.failure = failure
+        build.seconds = time.monotonic() - began
+
+    def hold_gpu(self) -> None:
+        if not self._take_gpu(0):
+            self.progress("waiting for another campaign's measurement to end")
+            self._take_gpu(float("inf"))
+
+    def open(
+        self, name: str, sides: dict[str, Version], logs: Path, spare: bool = False
+    ) -> Session:
+        """A fresh session with these sides loaded. `spare` starts the next one alongside."""
+        self.hold_gpu()
+        session = self._take_ready(name, 2 if spare else 1)
+        self._used.append(session)
+        for side, version in sides.items():
+            session.load(side, version, logs)
+        return session
+
+    def has_spare(self) -> bool:
+        return bool(self._waiting)
+
+    def close_sessions(self) -> None:
+        for session in self._used:
+            session.stop()
+        while self._used:
+            self._used.pop().close()
+
+    def sampler(self, sessions: list[tuple[Session, Survey]], doing: str) -> Sampler:
+        rounds = 0
+
+        def sample(sides: Sequence[str]) -> Round:
+            nonlocal rounds
+            rounds += 1
+            self.progress(f"{doing}, round {rounds}")
+            merged: Round = {}
+            for session, survey in sessions:
+                for side, values in session.sample(sides, survey).items():
+                    merged.setdefault(side, {}).update(values)
+            return merged
+
+        return sample
+
+    def environment(self) -> Record:
+        """The machine as it is now; ask straight after measuring, while the clocks are still up."""
+        found = dict.fromkeys(("gpu", "uuid", "driver", "clocks", "other_processes"))
+        if gpu := self.gpu:
+            clocks = gpu.condition()
+            del clocks["processes"]
+            found |= {"gpu": gpu.name, "uuid": gpu.uuid, "driver": gpu.driver, "clocks": clocks}
+            found["other_processes"] = self._others
+        return found | {"toolkit": self._toolkit}
+
+    def _take_gpu(self, patience: float) -> bool:
+        if not self._lock.acquire(patience):
+            return False
+        if self.gpu and self._others is None and not self._waiting and not self._used:
+            self._others = self.gpu.condition()["processes"]
+        return True
+
+    def _open_spares(self, name: str, count: int) -> None:
+        missing = count - sum(owner == name for owner, _ in self._waiting)
+        self._waiting += [(name, self._benches[name].open()) for _ in range(missing)]
+
+    def _take_ready(self, name: str, wanted: int) -> Session:
+        """Waits for all sessions, since one that is still starting would disturb a measurement."""
+        self._open_spares(name, wanted)
+        for entry in list(self._waiting):
+            try:
+                entry[1].ready()
+            except Failure:
+                # Perhaps the card has room for one process only. If not, loading fails below.
+                self._waiting.remove(entry)
+                entry[1].close()
+        for entry in self._waiting:
+            if entry[0] == name:
+                self._waiting.remove(entry)
+                return entry[1]
+        return self._benches[name].open()
+
+
+@contextmanager
+def stopwatch(seconds: dict[str, float], step: str) -> Iterator[None]:
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        seconds[step] = round(seconds.get(step, 0) + time.monotonic() - began, 3)

@@ -1,0 +1,198 @@
+"""A campaign on disk: its branch, its ledger, its lock, and recovery after a kill."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from autocuda.errors import Refusal
+from autocuda.measure.lock import FileLock
+from autocuda.referee.git import Repository
+from autocuda.referee.ledger import Ledger, Record, write_atomically
+from autocuda.referee.limits import KEPT
+
+FOLDER = "experiments"
+BRANCH_PREFIX = "experiment/"
+
+
+@dataclass
+class Pending:
+    """The trial under way. Written before it starts, so that anyone can bring it to an end."""
+
+    trial: int
+    message: str
+    base: str  # the incumbent's commit
+    paths: list[str]
+    seen: str  # a tree that holds those paths as the working tree had them
+    revert: bool
+
+
+class Campaign:
+    def __init__(self, repo: Repository, tag: str) -> None:
+        self.repo, self.tag = repo, tag
+        self.branch = BRANCH_PREFIX + tag
+        self.ref = f"refs/heads/{self.branch}"
+        self.folder = repo.root / FOLDER / tag
+        self.ledger = Ledger(self.folder)
+        self.staging = self.folder / ".staging"
+        self._pending = self.folder / "pending.json"
+
+    @classmethod
+    def current(cls, repo: Repository) -> Campaign | None:
+        """The campaign whose branch is checked out."""
+        branch = repo.branch() or ""
+        campaign = cls(repo, branch.removeprefix(BRANCH_PREFIX))
+        return campaign if branch == campaign.branch and campaign.ledger.path.exists() else None
+
+    @classmethod
+    def find(cls, repo: Repository, tag: str | None = None) -> Campaign:
+        """The named campaign, or the current one, or else the one that was last written to."""
+        if tag is None and (campaign := cls.current(repo)):
+            return campaign
+        ledgers = sorted(
+            (repo.root / FOLDER).glob("*/ledger.jsonl"), key=lambda p: p.stat().st_mtime
+        )
+        tags = [ledger.parent.name for ledger in ledgers]
+        if not tags:
+            raise Refusal("This project has no campaign yet. Run `autocuda start`.")
+        if tag is not None and tag not in tags:
+            raise Refusal(f"There is no campaign {tag}. Choose from: {', '.join(tags)}.")
+        return cls(repo, tag or tags[-1])
+
+    def trial_folder(self, number: int) -> Path:
+        return self.folder / "trials" / f"{number:04}"
+
+    def patch_path(self, number: int) -> Path:
+        return self.trial_folder(number) / "change.patch"
+
+    def trial(self, number: int) -> Record:
+        for record in self.ledger.trials():
+            if record["trial"] == number:
+                return record
+        last = self.ledger.standing().trials - 1
+        raise Refusal(f"There is no trial {number}. This campaign has trials 0 to {last}.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The right to write, with whatever a killed command left unfinished put in order."""
+        with exclusive(self.repo):
+            self.recover()
+            yield
+
+    def catch_up(self) -> bool:
+        """For readers: recovers if no command is running. Returns whether one is."""
+        lock = _lock(self.repo)
+        if not lock.acquire(patience=0.1):
+            return True
+        try:
+            self.recover()
+        finally:
+            lock.release()
+        return False
+
+    def require_open(self) -> None:
+        """Refuses unless this campaign's branch is checked out, just as the referee left it."""
+        standing, resume = self.ledger.standing(), f"`autocuda resume {self.tag}`"
+        if self.repo.branch() != self.branch:
+            raise Refusal(f"{self.branch} is not checked out. Run {resume}, or `autocuda start`.")
+        if self.repo.resolve("HEAD") != standing.head:
+            raise Refusal(
+                f"{self.branch} was moved from {standing.head[:7]}, the last commit that the "
+                f"referee made. Run {resume}: it saves the other commits, and leaves their changes "
+                "in the working tree for a trial."
+            )
+        if standing.finished:
+            raise Refusal(f"The campaign {self.tag} is finished. Run {resume} to go on with it.")
+
+    def begin(self, pending: Pending, patch: bytes) -> None:
+        write_atomically(self.patch_path(pending.trial), patch)
+        write_atomically(self._pending, json.dumps(asdict(pending)).encode())
+
+    def conclude(self, pending: Pending, verdict: Record) -> Record:
+        """Appending the record is the moment of decision; what follows can be done again."""
+        record = self.ledger.append(trial_record(pending, verdict))
+        self._settle(pending, record)
+        return record
+
+    def recover(self) -> None:
+        if not self._pending.exists():
+            return
+        pending = Pending(**json.loads(self._pending.read_bytes()))
+        self._clear_git_locks()
+        last = self.ledger.standing().last
+        if last["trial"] != pending.trial:
+            reason = "interrupted before a verdict; the working tree was left as it was"
+            verdict = {"status": "runtime_error", "reason": reason, "interrupted": True}
+            last = self.ledger.append(trial_record(pending, verdict))
+        self._settle(pending, last)
+
+    def _settle(self, pending: Pending, record: Record) -> None:
+        kept, repo = record["status"] in KEPT, self.repo
+        if kept and repo.resolve(self.ref) == pending.base:
+            why = f"autocuda: trial {pending.trial}"
+            repo.run("update-ref", "-m", why, self.ref, record["commit"], pending.base)
+        head = record["commit"] if kept else pending.base
+        revert = pending.revert and not record.get("interrupted")
+        if (kept or revert) and repo.branch() == self.branch and repo.resolve("HEAD") == head:
+            # A file that was edited again during the trial holds work that is saved nowhere.
+            edited = set(repo.changed(pending.seen, repo.snapshot(pending.seen, pending.paths)))
+            sitting = self.ledger.standing().sitting
+            theirs = set(pending.paths) & set(sitting["edited"])
+            ours = [path for path in pending.paths if path not in theirs]
+            stale = set(repo.changed(pending.seen, head)) - edited
+            repo.write_files(head, [path for path in ours if path in stale], self.staging)
+            if theirs - edited:
+                repo.write_files(sitting["tree"], sorted(theirs - edited), self.staging)
+            repo.unstage(ours)
+        self._pending.unlink()
+
+    def _clear_git_locks(self) -> None:
+        """Removes what a git command left if it was killed along with the trial."""
+        began = self._pending.stat().st_mtime
+        for name in ("index", "HEAD", self.ref):
+            lock = self.repo.root / self.repo.text("rev-parse", "--git-path", f"{name}.lock")
+            deadline = time.monotonic() + 3
+            while lock.exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            if lock.exists() and lock.stat().st_mtime >= began:
+                lock.unlink()
+
+
+def trial_record(pending: Pending, verdict: Record) -> Record:
+    """Every trial's record has these keys, whatever its status."""
+    blank = dict.fromkeys(("status", "reason", "speedup", "interval", "commit", "log"))
+    return {
+        "event": "trial",
+        "trial": pending.trial,
+        "message": pending.message,
+        **blank,
+        "states": {},
+        "seconds": {},
+        "notes": [],
+        "base": pending.base,
+        "files": pending.paths,
+        **verdict,
+    }
+
+
+@contextmanager
+def exclusive(repo: Repository, patience: float = 2) -> Iterator[None]:
+    """One writing command at a time in a working tree."""
+    lock = _lock(repo)
+    if not lock.acquire(patience):
+        raise Refusal(
+            "Another autocuda command is running in this project. Run `autocuda status --wait`, "
+            "which returns when it ends and shows the last verdict."
+        )
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lock(repo: Repository) -> FileLock:
+    return FileLock(repo.git_dir / "autocuda-running")

@@ -1,0 +1,87 @@
+"""Ends a campaign: the head against the baseline, measured afresh, and the project's full tests."""
+
+from __future__ import annotations
+
+import random
+import shlex
+import time
+from pathlib import Path
+
+from autocuda.errors import Failure
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
+from autocuda.referee.arena import Arena, Build, Progress
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.ledger import Record
+from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
+from autocuda.referee.setting import Setting, higher_is_better, with_units
+from autocuda.referee.trial import machine_notes
+
+ROUNDS = 20
+
+
+def finish(campaign: Campaign, progress: Progress) -> Record:
+    """The campaign stays open if the head fails or is shown slower. The caller holds the lock."""
+    setting, standing, repo = Setting.of(campaign), campaign.ledger.standing(), campaign.repo
+    start, logs = setting.start, campaign.folder / "finish"
+    record: Record = {
+        "event": "finish",
+        "tag": campaign.tag,
+        "branch": campaign.branch,
+        "commit": standing.head,
+        "kept": sum(standing.counts.get(status, 0) for status in ("improved", "simplified")),
+        "ok": False,
+        "states": {},
+        **dict.fromkeys(("reason", "log", "speedup", "interval", "tests", "merge")),
+    }
+    with setting.arena(progress) as arena:
+        head = Build(repo.tree_of(standing.head), logs)
+        baseline = Build(repo.tree_of(start["baseline"]), logs / "baseline")
+        try:
+            arena.build([head, baseline], list(setting.surveys))
+            record |= _compare(setting, arena, baseline, head, logs)
+            if record["interval"][1] < 1 / (1 + setting.limits.state_loss):
+                raise Failure("runtime_error", "the head is now slower than the baseline")
+            if command := setting.layout.test:
+                progress("running the full tests")
+                record["tests"] = "failed"
+                folder, timeout = head.version.folder, setting.layout.test_timeout
+                arena.shell.run(
+                    "the tests", command, folder, logs / "test.log", timeout, "runtime_error"
+                )
+                record["tests"] = "passed"
+        except Failure as failure:
+            record["reason"] = failure.reason
+            record["log"] = str(failure.log.relative_to(repo.root)) if failure.log else None
+        else:
+            target = start["from_branch"] or start["from_commit"]
+            switch = ["git", "switch", *([] if start["from_branch"] else ["--detach"]), target]
+            merge = f"{shlex.join(switch)} && {shlex.join(['git', 'merge', campaign.branch])}"
+            record |= {"ok": True, "merge": merge}
+            arena.slots.clear()
+    return campaign.ledger.append(record)
+
+
+def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs: Path) -> Record:
+    """One benchmark at a time, so that only one holds the GPU's memory; the rounds then merge."""
+    versions = {INCUMBENT: baseline.version, CANDIDATE: head.version}
+    sides, each = [CANDIDATE, INCUMBENT, YARDSTICK], []
+    for name, survey in setting.surveys.items():
+        arena.progress(f"validating {name}")
+        session = arena.open(name, versions, logs)
+        session.validate(CANDIDATE)
+        session.warm_up(sides, survey)
+        samples, sampler = Samples(), arena.sampler([(session, survey)], f"timing {name}")
+        deadline = time.monotonic() + setting.limits.budget / len(setting.surveys)
+        while len(samples.rounds) < (ROUNDS if time.monotonic() < deadline else FEWEST_ROUNDS):
+            samples.take(sampler, sides, random.Random())
+        each.append(samples.rounds)
+        environment = arena.environment()
+        arena.close_sessions()
+    merged = Samples(higher_is_better(setting.surveys))
+    for rounds in zip(*each, strict=False):
+        merged.rounds.append(
+            {side: {s: v for r in rounds for s, v in r.get(side, {}).items()} for side in sides}
+        )
+    summary = merged.summary()
+    summary["states"] = with_units(summary["states"], setting.surveys)
+    return summary | {"environment": environment, "notes": machine_notes(environment)}

@@ -1,0 +1,141 @@
+"""The append-only record of a campaign, and a summary of it that spares reading it all."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from autocuda.errors import Refusal
+from autocuda.referee.limits import KEPT
+
+SCHEMA = 1
+RECENT_NOTES = 20
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Standing:
+    """What the ledger's first `offset` bytes add up to."""
+
+    offset: int = 0
+    start: Record = field(default_factory=dict)
+    sitting: Record = field(
+        default_factory=dict
+    )  # the GPU and the user's edits, at start or resume
+    head: str = ""
+    trials: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    deficits: dict[str, list[float]] = field(default_factory=dict)
+    states: dict[str, Record] = field(
+        default_factory=dict
+    )  # each at the head, against the baseline
+    last: Record = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    finished: bool = False
+
+    def add(self, record: Record) -> None:
+        event = record["event"]
+        if event == "start":
+            self.start = record
+        if event in ("start", "resume"):
+            self.sitting, self.finished = record["sitting"], False
+        elif event == "finish":
+            self.finished = record["ok"]
+        elif event == "note":
+            self.notes = [*self.notes, record["text"]][-RECENT_NOTES:]
+        elif event == "trial":
+            self.trials, self.last = record["trial"] + 1, record
+            self.counts[record["status"]] = self.counts.get(record["status"], 0) + 1
+            if record["status"] in KEPT:
+                self._keep(record)
+
+    def _keep(self, record: Record) -> None:
+        self.head, self.deficits = record["commit"], record["deficits"]
+        for name, state in record["states"].items():
+            known = self.states.get(name, state | {"speedup": 1.0})
+            speedup = known["speedup"] * state["speedup"]
+            self.states[name] = state | {"before": known["before"], "speedup": speedup}
+            del self.states[name]["interval"]
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "ledger.jsonl"
+        self._cache = folder / "standing.json"
+
+    def create(self, *records: Record) -> None:
+        write_atomically(self.path, b"".join(_line(stamp(record)) for record in records))
+
+    def append(self, record: Record) -> Record:
+        """For the holder of the campaign's lock. Returns the record as written."""
+        record = stamp(record)
+        with self.path.open("ab+") as file:
+            file.seek(-1, os.SEEK_END)
+            # A line that a kill cut short stays, spoilt for good by a byte that JSON cannot hold.
+            file.write((b"" if file.read(1) == b"\n" else b"\x18\n") + _line(record))
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(OSError):
+            write_atomically(self._cache, json.dumps(asdict(self.standing())).encode())
+        return record
+
+    def standing(self) -> Standing:
+        standing = Standing()
+        with suppress(OSError, ValueError, TypeError):
+            cached = Standing(**json.loads(self._cache.read_bytes()))
+            if cached.offset <= self.path.stat().st_size:
+                standing = cached
+        for end, record in self._read(standing.offset):
+            standing.add(record)
+            standing.offset = end
+        if not standing.head:
+            raise Refusal(f"{self.path} holds no baseline. Restore it, or start a new campaign.")
+        return standing
+
+    def trials(self) -> Iterator[Record]:
+        return (record for _, record in self._read(0) if record["event"] == "trial")
+
+    def _read(self, offset: int) -> Iterator[tuple[int, Record]]:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                offset += len(line)
+                if line.endswith(b"\n") and not line.endswith(b"\x18\n") and line.strip():
+                    yield offset, self._parse(line, offset - len(line))
+
+    def _parse(self, line: bytes, offset: int) -> Record:
+        with suppress(ValueError, KeyError, TypeError):
+            record: Record = json.loads(line)
+            if record["schema"] > SCHEMA:
+                raise Refusal(f"A newer autocuda wrote {self.path}. Upgrade to open it.")
+            if "event" in record:
+                return record
+        raise Refusal(
+            f"{self.path} is damaged at byte {offset}. Restore it, or start a new campaign."
+        )
+
+
+def stamp(record: Record) -> Record:
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return {"schema": SCHEMA, "time": now, **record}
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _line(record: Record) -> bytes:
+    return json.dumps(record, allow_nan=False).encode() + b"\n"

@@ -1,0 +1,14 @@
+"""What counts as a gain or a loss. A campaign's limits are fixed when it starts."""
+
+from dataclasses import dataclass
+
+KEPT = ("baseline", "improved", "simplified")
+
+
+@dataclass(frozen=True)
+class Limits:
+    min_gain: float = 0.005
+    state_gain: float = 0.01
+    state_loss: float = 0.01
+    simplify_loss: float = 0.005
+    budget: float = 60.0  # seconds of sampling for one trial

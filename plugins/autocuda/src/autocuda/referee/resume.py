@@ -1,0 +1,72 @@
+"""Goes on with a campaign: after `finish`, from another branch, or on another GPU."""
+
+from __future__ import annotations
+
+from autocuda.errors import Refusal
+from autocuda.measure.gpu import choose_gpu, list_gpus
+from autocuda.project import LAYOUT_FILE
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.edits import keep_sitting, new_sitting
+from autocuda.referee.extras import require_unchanged
+from autocuda.referee.git import GitError
+from autocuda.referee.ledger import Record
+from autocuda.referee.setting import Setting
+from autocuda.referee.start import enter_branch
+
+
+def resume(campaign: Campaign, wanted_gpu: str | None) -> Record:
+    """The caller holds the campaign's lock."""
+    repo, standing = campaign.repo, campaign.ledger.standing()
+    setting, head, notes = Setting.of(campaign), standing.head, []
+    require_unchanged(repo, setting.start)
+    former = (setting.sitting["gpu"] or {}).get("uuid")
+    if wanted_gpu is None and any(gpu.uuid == former for gpu in list_gpus()):
+        wanted_gpu = former
+    gpu = choose_gpu(wanted_gpu)
+    if former and not gpu:
+        raise Refusal("This campaign ran on a GPU, and none was found. Run `autocuda doctor`.")
+
+    was_here = repo.branch() == campaign.branch
+    if not was_here:
+        _switch(campaign, setting.start, head)
+    tip = repo.text("rev-parse", "HEAD")
+    stray = repo.changed(head, tip)
+    if tip != head:
+        saved = f"refs/autocuda/{campaign.tag}/saved/{tip}"
+        repo.run("update-ref", saved, tip)
+        repo.run("update-ref", "-m", "autocuda: resume", campaign.ref, head, tip)
+        repo.unstage(stray)
+        notes.append(
+            f"the branch had been moved to {tip[:7]}, now saved as {saved}; "
+            "what differs is in the working tree, for a trial to judge"
+        )
+    # While a campaign is open, a new edit to a protected file does not become the user's own.
+    edited = [path for path in repo.status()[0] if not setting.layout.is_editable(path)]
+    sitting = new_sitting(campaign, head, [path for path in edited if path not in stray], gpu)
+    if was_here and not standing.finished:
+        sitting = setting.sitting | {"gpu": sitting["gpu"]}
+    keep_sitting(campaign, sitting)
+    if gpu and gpu.uuid != former:
+        notes.append(
+            f"trials now run on {gpu.name}; shares of the limit refer to the baseline's card"
+        )
+    record = {"event": "resume", "tag": campaign.tag, "branch": campaign.branch, "commit": head}
+    return campaign.ledger.append(record | {"sitting": sitting, "notes": notes})
+
+
+def _switch(campaign: Campaign, start: Record, head: str) -> None:
+    repo, tip = campaign.repo, campaign.repo.resolve(campaign.ref)
+    # `start` may have been killed on its way onto the branch, with the layout not yet tracked.
+    if (
+        (tip or head) == start["baseline"]
+        and repo.resolve("HEAD") == start["from_commit"]
+        and repo.snapshot("HEAD", [LAYOUT_FILE]) == repo.tree_of(start["baseline"])
+    ):
+        enter_branch(campaign, start["baseline"])
+        return
+    try:
+        repo.run("switch", *([campaign.branch] if tip else ["-c", campaign.branch, head]))
+    except GitError as error:
+        raise Refusal(
+            f"Git cannot switch to {campaign.branch} ({error}). Commit or stash what is in the way."
+        ) from None

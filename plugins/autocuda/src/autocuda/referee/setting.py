@@ -1,0 +1,64 @@
+"""What a started campaign was set up with, read back from its ledger and its commit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autocuda.errors import Refusal
+from autocuda.measure.bench import Survey
+from autocuda.measure.gpu import Gpu, list_gpus
+from autocuda.project import LAYOUT_FILE
+from autocuda.project.layout import Layout, parse_layout
+from autocuda.referee.arena import Arena, Progress
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.edits import Edit, read_edit
+from autocuda.referee.extras import require_unchanged
+from autocuda.referee.ledger import Record
+from autocuda.referee.limits import Limits
+
+
+@dataclass(frozen=True)
+class Setting:
+    campaign: Campaign
+    start: Record
+    sitting: Record
+    layout: Layout  # with the campaign's benchmarks only
+    surveys: dict[str, Survey]
+    limits: Limits
+
+    @classmethod
+    def of(cls, campaign: Campaign) -> Setting:
+        """The layout comes from the baseline's commit, so no edit to it can count."""
+        standing = campaign.ledger.standing()
+        start = standing.start
+        surveys = {name: Survey(**survey) for name, survey in start["benchmarks"].items()}
+        layout = parse_layout(campaign.repo.read(start["baseline"], LAYOUT_FILE) or b"")
+        limits = Limits(**start["limits"])
+        return cls(campaign, start, standing.sitting, layout.select(list(surveys)), surveys, limits)
+
+    def edit(self) -> Edit:
+        return read_edit(self.campaign.repo, self.layout, self.sitting, self.start["untracked"])
+
+    def arena(self, progress: Progress) -> Arena:
+        require_unchanged(self.campaign.repo, self.start)
+        return Arena(self.campaign, self.start, self.layout, self._gpu(), progress)
+
+    def _gpu(self) -> Gpu | None:
+        if not (wanted := self.sitting["gpu"]):
+            return None
+        for gpu in list_gpus():
+            if gpu.uuid == wanted["uuid"]:
+                return gpu
+        raise Refusal(
+            f"The campaign's GPU ({wanted['name']}, {wanted['uuid']}) is not here. Run "
+            f"`autocuda resume {self.campaign.tag}` to go on with one that is."
+        )
+
+
+def higher_is_better(surveys: dict[str, Survey]) -> set[str]:
+    return {state for s in surveys.values() if s.better == "higher" for state in s.states}
+
+
+def with_units(states: dict[str, Record], surveys: dict[str, Survey]) -> dict[str, Record]:
+    units = {state: survey.unit for survey in surveys.values() for state in survey.states}
+    return {name: state | {"unit": units[name]} for name, state in states.items()}

@@ -1,0 +1,93 @@
+"""Build slots: lasting copies of the project, so that builds stay incremental and apart."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from autocuda.errors import Failure
+from autocuda.measure.bench import Version
+from autocuda.referee import extras
+from autocuda.referee.git import Repository
+from autocuda.referee.ledger import Record, write_atomically
+
+
+class Slot:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.version = Version(home / "project", home / "products")
+        self.tree: str | None = None
+        self.built: list[str] = []
+        self._stamp = home / "stamp.json"
+        with suppress(OSError, ValueError):
+            self.tree, self.built = json.loads(self._stamp.read_bytes())
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Without its stamp a slot is made afresh, so a killed build leaves nothing behind."""
+        self._stamp.unlink(missing_ok=True)
+        try:
+            yield
+        except Failure as failure:
+            if failure.status == "build_error" and "was killed" not in failure.reason:
+                self._save()
+            else:
+                self.tree, self.built = None, []
+            raise
+        self._save()
+
+    def _save(self) -> None:
+        write_atomically(self._stamp, json.dumps([self.tree, self.built]).encode())
+
+
+class Slots:
+    def __init__(self, repo: Repository, campaign_folder: Path, start: Record) -> None:
+        self._repo, self._start = repo, start
+        self.folder = campaign_folder / ".slots"
+        self._seed = self.folder / "seed"
+
+    def assign(self, trees: list[str]) -> list[Slot]:
+        """A slot of its own for each tree: one that already holds it, where there is one."""
+        if not self._seed.exists():
+            partial = self.folder / "seed.partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            inputs = list(self._start["fingerprints"])
+            extras.gather(self._repo.root, self._start["untracked"], inputs, partial)
+            partial.rename(self._seed)
+        count = max(len(trees), len(self._homes()))
+        free = [Slot(self.folder / f"{number:03}") for number in range(count)]
+        holding = []
+        for tree in trees:
+            holding.append(next((slot for slot in free if slot.tree == tree), None))
+            free = [slot for slot in free if slot is not holding[-1]]
+        return [slot or free.pop(0) for slot in holding]
+
+    def check_out(self, slot: Slot, tree: str) -> None:
+        """Rewrites only the files that differ, which includes any that a benchmark changed."""
+        folder = slot.version.folder
+        if slot.tree is None:
+            shutil.rmtree(slot.home, ignore_errors=True)
+            shutil.copytree(self._seed, folder, symlinks=True)
+            slot.version.products.mkdir()
+        if slot.tree != tree:
+            slot.tree, slot.built = tree, []
+        links = [folder / name for name in self._start["submodules"]]
+        for link in links:
+            if link.is_symlink():
+                link.unlink()
+        index = {"GIT_INDEX_FILE": str(slot.home / "index")}
+        self._repo.run(f"--work-tree={folder}", "read-tree", "--reset", "-u", tree, env=index)
+        for link in links:
+            shutil.rmtree(link, ignore_errors=True)
+            link.symlink_to(self._repo.root / link.relative_to(folder))
+
+    def clear(self) -> None:
+        for home in self._homes():
+            (home / "stamp.json").unlink(missing_ok=True)
+            shutil.rmtree(home, ignore_errors=True)
+
+    def _homes(self) -> list[Path]:
+        return list(self.folder.glob("[0-9][0-9][0-9]"))

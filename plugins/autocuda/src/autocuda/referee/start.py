@@ -1,0 +1,268 @@
+"""Starts a campaign: proves the baseline first, and only then touches the repository."""
+
+from __future__ import annotations
+
+import random
+import re
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timezone
+from pathlib import Path
+
+from autocuda.errors import Failure, Refusal, name_some
+from autocuda.measure.bench import CANDIDATE, YARDSTICK, Survey
+from autocuda.measure.gpu import choose_gpu
+from autocuda.project import LAYOUT_FILE
+from autocuda.project.globs import matches
+from autocuda.project.layout import Layout, parse_layout
+from autocuda.referee import extras
+from autocuda.referee.arena import Arena, Build, Progress, stopwatch
+from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
+from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
+from autocuda.referee.git import Repository
+from autocuda.referee.ledger import Record
+from autocuda.referee.limits import Limits
+from autocuda.referee.sampling import FEWEST_ROUNDS, WHOLE_RUN_LOOKS, Samples
+from autocuda.referee.setting import with_units
+from autocuda.referee.trial import machine_notes
+
+
+@dataclass
+class Request:
+    tag: str | None = None
+    benchmarks: list[str] = field(default_factory=list)
+    axes: dict[str, list[str]] = field(default_factory=dict)
+    gpu: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    budget: float | None = None  # by default, enough for every planned round
+    dry_run: bool = False
+
+
+def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campaign, Record]:
+    """Returns the campaign and its baseline's record."""
+    with exclusive(repo):
+        campaign = _new_campaign(repo, request)
+        if not (repo.root / LAYOUT_FILE).is_file():
+            raise Refusal(f"There is no {LAYOUT_FILE} in {repo.root}. Run `autocuda discover`.")
+        layout = parse_layout((repo.root / LAYOUT_FILE).read_bytes()).select(request.benchmarks)
+        shutil.rmtree(campaign.folder, ignore_errors=True)  # what a killed start left
+        try:
+            opening, baseline = _prove_baseline(campaign, layout, request, progress)
+            if request.dry_run:
+                return campaign, baseline | {"commit": None}
+            campaign.ledger.create(opening, baseline)
+        except Failure as failure:
+            raise _as_refusal(failure) from None
+        finally:
+            if not campaign.ledger.path.exists():
+                shutil.rmtree(campaign.folder, ignore_errors=True)
+                with suppress(OSError):
+                    campaign.folder.parent.rmdir()
+        keep_sitting(campaign, opening["sitting"])
+        enter_branch(campaign, opening["baseline"])
+        return campaign, campaign.trial(0)
+
+
+def enter_branch(campaign: Campaign, baseline: str) -> None:
+    """The baseline differs from HEAD by the layout at most, so no file needs to change."""
+    campaign.repo.run("update-ref", "-m", "autocuda: start", campaign.ref, baseline)
+    campaign.repo.unstage([LAYOUT_FILE], baseline)
+    campaign.repo.run("symbolic-ref", "-m", "autocuda: start", "HEAD", campaign.ref)
+
+
+def _new_campaign(repo: Repository, request: Request) -> Campaign:
+    tag = request.tag
+    if tag is None:
+        tag = datetime.now(timezone.utc).strftime("%Y%m%d-%H%M%S")
+        tag += "-dry-run" if request.dry_run else ""
+    if not re.fullmatch(r"\w[\w.-]{0,79}", tag) or re.search(r"\.\.|\.(lock)?$", tag):
+        raise Refusal(f"{tag!r} cannot name a branch. Use up to 80 letters, digits, - and _.")
+    if repo.resolve("HEAD") is None:
+        raise Refusal("This repository has no commit yet. Commit the project first.")
+    for marker in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply", "index.lock"):
+        if (repo.git_dir / marker).exists():
+            raise Refusal(f"A git operation is under way ({marker}). Finish or abort it first.")
+    if not request.dry_run and (current := Campaign.current(repo)):
+        current.recover()
+        if not current.ledger.standing().finished:
+            raise Refusal(
+                f"The campaign {current.tag} is open. Go on with `autocuda trial`, or end it with "
+                "`autocuda finish`, or check out another branch."
+            )
+    campaign = Campaign(repo, tag)
+    if repo.resolve("refs/heads/experiment"):
+        raise Refusal(f"A branch named experiment is in the way of {campaign.branch}. Rename it.")
+    if campaign.ledger.path.exists():
+        raise Refusal(
+            f"The campaign {tag} exists. Run `autocuda resume {tag}`, or use another --tag."
+        )
+    if repo.resolve(campaign.ref):
+        raise Refusal(f"The branch {campaign.branch} exists. Use another --tag.")
+    if campaign.folder.exists() and not (campaign.folder / ".slots").exists():
+        raise Refusal(f"{campaign.folder} exists and is no campaign. Use another --tag.")
+    return campaign
+
+
+def _prove_baseline(
+    campaign: Campaign, layout: Layout, request: Request, progress: Progress
+) -> tuple[Record, Record]:
+    repo, gpu = campaign.repo, choose_gpu(request.gpu)
+    base = repo.text("rev-parse", "HEAD")
+    edited = _users_edits(repo, layout)
+    tree = repo.snapshot(base, [LAYOUT_FILE])
+    modules = extras.submodules(repo, base)
+    record: Record = {
+        "event": "start",
+        "tag": campaign.tag,
+        "from_branch": repo.branch(),
+        "from_commit": base,
+        "axes": request.axes,
+        "submodules": modules,
+        "untracked": [name for name in extras.untracked(repo) if name != LAYOUT_FILE],
+        "fingerprints": extras.fingerprint(repo, layout.inputs, modules, {}),
+    }
+    (campaign.folder / ".slots").mkdir(parents=True)
+    (campaign.folder / ".gitignore").write_text("*\n")
+    with Arena(campaign, record, layout, gpu, progress) as arena:
+        build = Build(tree, campaign.trial_folder(0))
+        surveys, verdict = _measure(arena, build, layout, request.axes)
+
+    rounds = WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
+    ample = round(max(request.limits.budget, 2 * rounds * verdict.pop("round_seconds")))
+    commit = base
+    if tree != repo.tree_of(base):
+        commit = repo.commit(tree, base, "Describe the project's layout for autocuda\n")
+    if edited:
+        verdict["notes"].append(f"builds leave out your uncommitted edits to {name_some(edited)}")
+    record |= {
+        "baseline": commit,
+        "limits": asdict(replace(request.limits, budget=request.budget or ample)),
+        "benchmarks": {name: asdict(survey) for name, survey in surveys.items()},
+        "sitting": new_sitting(campaign, commit, edited, gpu),
+    }
+    pending = Pending(0, "baseline", base, [], tree, revert=False)
+    return record, trial_record(pending, verdict | {"commit": commit})
+
+
+def _users_edits(repo: Repository, layout: Layout) -> list[str]:
+    """Refuses what would make the baseline unclear, and returns the edits that may stay."""
+    paths = [p for p in read_edit(repo, layout, {"edited": []}, []).paths if p != LAYOUT_FILE]
+    if editable := [path for path in paths if layout.is_editable(path)]:
+        raise Refusal(
+            f"There are uncommitted edits to editable files: {name_some(editable)}. Commit or "
+            "stash them, so that the baseline is a commit."
+        )
+    files = list(repo.entries("HEAD"))
+    for benchmark in layout.benchmarks:
+        if not any(matches(path, benchmark.editable) for path in files):
+            raise Refusal(
+                f"No committed file matches {benchmark.name}'s editable list. Correct it in "
+                f"{LAYOUT_FILE}, or commit the files."
+            )
+    if missing := [name for name in layout.inputs if not (repo.root / name).exists()]:
+        raise Refusal(
+            f"The declared input {missing[0]} is missing. Add it, or correct {LAYOUT_FILE}."
+        )
+    return paths
+
+
+def _measure(
+    arena: Arena, build: Build, layout: Layout, axes: dict[str, list[str]]
+) -> tuple[dict[str, Survey], Record]:
+    seconds: dict[str, float] = {}
+    with stopwatch(seconds, "build"):
+        arena.build([build], [benchmark.name for benchmark in layout.benchmarks])
+    surveys, states, notes, round_seconds = {}, {}, [], 0.0
+    for name in (benchmark.name for benchmark in layout.benchmarks):
+        arena.progress(f"validating {name}")
+        with stopwatch(seconds, "validate"):
+            session = arena.open(name, {CANDIDATE: build.version}, build.logs)
+            session.validate(CANDIDATE)
+        with stopwatch(seconds, "measure"):
+            whole = surveys[name] = session.survey(CANDIDATE)
+            if not whole.states:
+                why = next(iter(whole.skipped.values()))
+                raise Failure("validation_error", f"every state of {name} was skipped: {why}")
+            survey, samples, sides = _narrowed(whole, axes), Samples(), [CANDIDATE, YARDSTICK]
+            session.warm_up(sides, survey)
+            sampler, lap = arena.sampler([(session, survey)], f"timing {name}"), dict[str, float]()
+            with stopwatch(lap, "rounds"):
+                for _ in range(FEWEST_ROUNDS):
+                    samples.take(sampler, sides, random.Random())
+        round_seconds += lap["rounds"] / FEWEST_ROUNDS
+        environment = arena.environment()
+        arena.close_sessions()
+        yardsticks = samples.typical(YARDSTICK)
+        for state, value in samples.typical(CANDIDATE).items():
+            states[state] = {
+                "before": value,
+                "after": value,
+                "speedup": 1.0,
+                "interval": [1.0, 1.0],
+            }
+            if state in yardsticks:
+                states[state] |= {
+                    "yardstick": yardsticks[state],
+                    "of_limit": yardsticks[state] / value,
+                }
+        notes += [
+            f"{state} is left out, as it is skipped: {why}" for state, why in whole.skipped.items()
+        ]
+        if survey.yardstick and survey.states and not yardsticks:
+            notes.append(f"{name} shows no share of its limit: {survey.yardstick} is not installed")
+
+    _require_known(axes, surveys)
+    timed = {name: _narrowed(survey, axes) for name, survey in surveys.items()}
+    notes += [
+        f"{name} is left out: --axis matches none of it" for name in timed if not timed[name].states
+    ]
+    timed = {name: survey for name, survey in timed.items() if survey.states}
+    if not timed:
+        raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")
+    return timed, {
+        "status": "baseline",
+        "reason": "the starting version builds and validates",
+        "speedup": 1.0,
+        "interval": [1.0, 1.0],
+        "states": with_units(states, timed),
+        "deficits": {},
+        "seconds": seconds,
+        "round_seconds": round_seconds,
+        "environment": environment,
+        "notes": notes + machine_notes(environment),
+    }
+
+
+def _narrowed(survey: Survey, axes: dict[str, list[str]]) -> Survey:
+    """An axis that a state lacks does not narrow it."""
+    states = {
+        state: point
+        for state, point in survey.states.items()
+        if all(point[axis] in values for axis, values in axes.items() if axis in point)
+    }
+    return replace(survey, states=states)
+
+
+def _require_known(axes: dict[str, list[str]], surveys: dict[str, Survey]) -> None:
+    points = [point for survey in surveys.values() for point in survey.states.values()]
+    for axis, values in axes.items():
+        known = dict.fromkeys(point[axis] for point in points if axis in point)
+        if not known:
+            names = ", ".join(dict.fromkeys(name for point in points for name in point)) or "none"
+            raise Refusal(f"There is no axis {axis}. The known axes are: {names}.")
+        if unknown := [value for value in values if value not in known]:
+            raise Refusal(f"{axis} has no value {unknown[0]}. Choose from: {', '.join(known)}.")
+
+
+def _as_refusal(failure: Failure) -> Refusal:
+    """The campaign's folder is about to go, so the log moves out of it."""
+    where = ""
+    if failure.log and failure.log.exists():
+        kept = Path(tempfile.mkdtemp(prefix="autocuda-")) / failure.log.name
+        where = f"\nFull log: {shutil.copy(failure.log, kept)}"
+    return Refusal(
+        f"The starting version fails ({failure.status}): {failure.reason}\nCommands run in a copy "
+        f"of the last commit. Mend the project and commit, or correct {LAYOUT_FILE}.{where}"
+    )

@@ -1,0 +1,39 @@
+"""Where a campaign stands."""
+
+from statistics import geometric_mean
+
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.ledger import Record
+
+
+def status(campaign: Campaign, running: bool) -> Record:
+    """The speed-up is the product of the kept trials'. `finish` measures it directly."""
+    standing, repo = campaign.ledger.standing(), campaign.repo
+    resume = f"`autocuda resume {campaign.tag}`"
+    if running:
+        state, step = "running", "`autocuda status --wait` returns when the running command ends"
+    elif standing.finished:
+        state, step = "finished", f"merge the branch, {resume}, or `autocuda start`"
+    elif repo.branch() != campaign.branch:
+        state, step = "paused", f"{resume} checks its branch out again; or `autocuda start`"
+    elif repo.resolve("HEAD") != standing.head:
+        state, step = "moved", f"{resume} sets aside the commits that the referee did not make"
+    else:
+        state, step = "open", "make one edit, then `autocuda trial -m TEXT`"
+    return {
+        "tag": campaign.tag,
+        "branch": campaign.branch,
+        "state": state,
+        "commit": standing.head,
+        "trials": standing.trials - 1,
+        "counts": standing.counts,
+        "speedup": geometric_mean(each["speedup"] for each in standing.states.values()),
+        "states": standing.states,
+        "benchmarks": list(standing.start["benchmarks"]),
+        "axes": standing.start["axes"],
+        "limits": standing.start["limits"],
+        "gpu": standing.sitting["gpu"],
+        "notes": standing.notes,
+        "last": standing.last,
+        "next": step,
+    }

@@ -1,0 +1,26 @@
+"""The log as CSV."""
+
+import csv
+import io
+from typing import Any
+
+from autocuda.text import printable
+
+COLUMNS = ("trial", "time", "status", "speedup", "low", "high", "commit", "message", "reason")
+
+
+def log_as_csv(trials: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for trial in trials:
+        low, high = trial["interval"] or (None, None)
+        words = {key: _inert(trial[key]) for key in ("message", "reason")}
+        writer.writerow(trial | words | {"low": low, "high": high})
+    return text.getvalue().removesuffix("\n")
+
+
+def _inert(words: str) -> str:
+    """A spreadsheet would run a cell that opens like a formula."""
+    words = printable(words)
+    return f"'{words}" if words.lstrip().startswith(("=", "+", "-", "@")) else words

@@ -1,0 +1,71 @@
+"""Trials and campaigns, to be read at a glance."""
+
+from typing import Any
+
+from autocuda.report.figures import speedup, speedup_with_interval, state_table, table
+from autocuda.text import one_line
+
+Record = dict[str, Any]
+
+
+def show_trial(trial: Record, with_idea: bool = False) -> str:
+    compared = trial["status"] != "baseline"
+    parts = [f"trial {trial['trial']}", trial["status"]]
+    if compared and trial["speedup"]:
+        parts.append(speedup_with_interval(trial))
+    parts.append(f"kept as {trial['commit'][:7]}" if trial["commit"] else "not kept")
+    if steps := [f"{step} {s:.1f} s" for step, s in trial["seconds"].items() if step != "total"]:
+        parts.append(f"({', '.join(steps)})")
+    lines = ["  ".join(parts)]
+    if with_idea and compared:
+        lines.append(f"  idea: {_subject(trial)}")
+    if compared:
+        lines.append(f"  {one_line(trial['reason'])}")
+    return "\n".join(lines + state_table(trial["states"], compared) + _remarks(trial))
+
+
+def show_log(trials: list[Record]) -> str:
+    rows = [["trial", "status", "speedup", "commit", "idea"]]
+    for trial in trials:
+        figure = speedup(trial["speedup"]) if trial["speedup"] else ""
+        commit = (trial["commit"] or "")[:7]
+        rows.append([str(trial["trial"]), trial["status"], figure, commit, _subject(trial)])
+    return "\n".join(table(rows, right=(0, 2), indent=""))
+
+
+def show_status(status: Record) -> str:
+    counts = ", ".join(f"{count} {name}" for name, count in status["counts"].items())
+    lines = [
+        f"campaign {status['tag']}  {status['state']}  {speedup(status['speedup'])} over the "
+        f"baseline  head {status['commit'][:7]} on {status['branch']}",
+        f"  trials: {counts}",
+        f"  benchmarks: {', '.join(status['benchmarks'])}",
+        *(f"  timing only {axis}={','.join(values)}" for axis, values in status["axes"].items()),
+        *state_table(status["states"]),
+        *_remarks(status),
+    ]
+    if status["last"]["trial"] > 0:
+        lines.append(f"last: {show_trial(status['last'], with_idea=True)}")
+    return "\n".join([*lines, f"next: {status['next']}"])
+
+
+def show_finish(record: Record) -> str:
+    opening = f"campaign {record['tag']}  {'finished' if record['ok'] else 'not finished'}"
+    if record["speedup"]:
+        opening += f"  {speedup_with_interval(record)} over the baseline"
+    lines = [f"{opening}  (trials kept: {record['kept']})", *state_table(record["states"])]
+    if record["ok"]:
+        tests = "and the full tests passed" if record["tests"] else "and the layout names no `test`"
+        lines += [f"  the head validates, {tests}", *_remarks(record)]
+        return "\n".join([*lines, f"To merge: {record['merge']}"])
+    lines += [f"  {one_line(record['reason'])}", *_remarks(record)]
+    return "\n".join([*lines, "The campaign stays open. Do not merge it as it is."])
+
+
+def _subject(trial: Record) -> str:
+    return one_line(trial["message"].split("\n")[0])
+
+
+def _remarks(record: Record) -> list[str]:
+    lines = [f"  note: {one_line(note)}" for note in record.get("notes", [])]
+    return [*lines, f"  log: {record['log']}"] if record.get("log") else lines

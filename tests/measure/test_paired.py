@@ -1,0 +1,85 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import Project
+
+LAYOUT = """---
+schema: 1
+benchmarks:
+  - name: own
+    editable: [kernel.json]
+    timeout: 3
+    paired:
+      server: cp server.py {out} && chmod +x {out} && echo built server >> "$JOURNAL"
+      module: grep -q seconds kernel.json && cp kernel.json {out}
+---
+"""
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
+    server = f"#!{sys.executable} -S\n" + Path(__file__).with_name("server.py").read_text()
+    files = {"server.py": server, "kernel.json": '{"seconds": [4, 2]}', "project-layout.md": LAYOUT}
+    return Project(tmp_path / "my project", files)
+
+
+def judge(project, **kernel):
+    project.write({"kernel.json": json.dumps(kernel)})
+    return project.run("trial", "-m", "An idea")
+
+
+def test_one_process_alternates_and_a_fresh_one_confirms(own, tmp_path):
+    assert own.start()["baseline"]["states"]["own T=F16"]["of_limit"] == 0.25
+    (tmp_path / "journal").unlink()
+    trial = judge(own, seconds=[2, 2])
+    assert (trial["status"], trial["states"]["own T=F16"]["of_limit"]) == ("improved", 0.5)
+
+    journal = [line.split() for line in (tmp_path / "journal").read_text().splitlines()]
+    assert ["built", "server"] not in journal
+    first, second = dict.fromkeys(words[0] for words in journal)
+    assert [first, "validate", "candidate"] in journal
+    for process in (first, second):
+        order = [w[2] for w in journal if w[:2] == [process, "time"] and w[3] == "0"][2:]
+        assert sorted(order[::2]) == sorted(order[1::2]) == ["candidate"] * 3 + ["incumbent"] * 3
+    assert own.run("finish")["states"]["own T=F32"]["of_limit"] == pytest.approx(0.5)
+
+
+def test_every_way_that_a_server_can_fail(own):
+    own.start()
+    wrong = {"error": "validation", "reason": "output[3] is wrong"}
+    for behaviour, status, reason in [
+        ({"validate": wrong}, "validation_error", "output[3] is wrong"),
+        ({"time": wrong}, "validation_error", "output[3] is wrong"),
+        ({"validate": {"ok": False}}, "runtime_error", "did not confirm"),
+        (
+            {"validate": {"error": "runtime", "reason": "bad address"}},
+            "runtime_error",
+            "bad address",
+        ),
+        ({"time": {"seconds": 0}}, "runtime_error", "above zero"),
+        ({"time": {"seconds": None}}, "runtime_error", "above zero"),
+        ({"time": [1]}, "runtime_error", "no JSON object"),
+        ({"time": "crash"}, "runtime_error", "out of memory"),
+        ({"validate": "hang"}, "timeout", "no answer"),
+    ]:
+        trial = judge(own, seconds=[1, 1], **behaviour)
+        assert trial["status"] == status, behaviour
+        assert reason in trial["reason"]
+        assert (own.root / trial["log"]).is_file()
+    assert judge(own, nothing=1)["status"] == "build_error"
+    assert not list(own.root.glob("experiments/t/.slots/shared-*/*.log"))
+
+
+def test_an_axis_narrows_what_the_server_times(own, tmp_path):
+    own.start("--axis", "T=F32")
+    assert list(judge(own, seconds=[400, 1])["states"]) == ["own T=F32"]
+    assert "time candidate 0" not in (tmp_path / "journal").read_text()
+
+
+def test_a_server_that_never_starts_is_a_refusal(own):
+    own.commit({"server.py": "#!/bin/sh\necho 'error: no device' >&2\nexit 1\n"})
+    assert "no device" in own.refusal("start")

@@ -1,0 +1,34 @@
+from autocuda.project.layout import parse_layout
+from support import KERNELS, Project, copy_checkout, needs_no_gpu
+
+
+def test_this_repository_needs_no_edit_by_hand(tmp_path):
+    clone = copy_checkout(tmp_path)
+    draft = clone.run("discover")
+    assert (draft["written"], draft["todo"], draft["benchmarks"]) == (True, None, sorted(KERNELS))
+    layout = parse_layout((tmp_path / "project-layout.md").read_bytes())
+    editable = [path for path in clone.git("ls-files").splitlines() if layout.is_editable(path)]
+    assert editable == [f"kernels/{name}/kernel.cuh" for name in sorted(KERNELS)]
+
+
+@needs_no_gpu
+def test_without_a_gpu_the_kernels_are_refused_at_once(tmp_path):
+    clone = copy_checkout(tmp_path)
+    clone.run("discover")
+    assert "needs an NVIDIA GPU" in clone.refusal("start")
+    assert clone.dirty() == ["?? project-layout.md"]
+
+
+def test_another_project_gets_a_skeleton_that_cannot_start_and_is_never_overwritten(tmp_path):
+    project = Project(tmp_path, {'src/a "b": c.cu': "__global__ void k() {}", "host.cu": ""})
+    assert "validate: a shell command is still to be filled in" in project.run("discover")["todo"]
+    assert "still to be filled in" in project.refusal("start")
+    mine = project.read("project-layout.md").replace("TODO", "echo")
+    project.write({"project-layout.md": mine})
+    draft = project.run("discover")
+    assert (draft["written"], draft["todo"], project.read("project-layout.md")) == (
+        False,
+        None,
+        mine,
+    )
+    assert parse_layout(mine.encode()).benchmarks[0].editable == ['src/a "b": c.cu']

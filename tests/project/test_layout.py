@@ -1,0 +1,66 @@
+import re
+
+import pytest
+
+from autocuda.errors import Refusal
+from autocuda.project.forbidden import forbidden_names
+from autocuda.project.globs import matches
+from autocuda.project.layout import parse_layout
+from support import LAYOUT, PLUGIN
+
+
+def test_the_manuals_example_is_complete():
+    manual = (PLUGIN / "skills/discover/references/layout.md").read_text()
+    layout = parse_layout(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1].encode())
+    assert layout.is_editable("src/kernels/deep/a.cuh")
+    assert not layout.is_editable("Makefile")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_layout_reads_the_same_however_it_was_saved(encoding):
+    saved = LAYOUT.replace("\n", "\r\n").encode(encoding)
+    assert parse_layout(saved) == parse_layout(LAYOUT.encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("timeout:", "timout:", "line 9, benchmarks.0.timout: there is no such key"),
+        ("timeout: 20", "timeout: .nan", "line 9"),
+        ("schema: 1", "schema: 2", "line 2, schema"),
+        ("    validate: sh check.sh\n", "", "add validate"),
+        ("sh check.sh", "''", "still to be filled in"),
+        ("?P<value>", "", "(?P<value>"),
+        ("(?P<value>", "((?P<value>", "no regular expression"),
+        ("unit: ms", "unit: GB/s", "add better"),
+        ("format: regex", "format: csv", "'regex' or 'nvbench'"),
+        ("[kernel.sh", "[../kernel.sh", "inside the project"),
+        ("name: toy", "name: ../toy", "line 4"),
+        ("  - name", "\t- name", "line 4"),
+        ("---\nschema", "schema", "two lines of `---`"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(old, new, message):
+    with pytest.raises(Refusal, match=re.escape(message)):
+        parse_layout(LAYOUT.replace(old, new).encode())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "inside", "outside"),
+    [
+        ("src/*.cu", "src/a.cu", "src/deep/a.cu"),
+        ("src/*", "src/a.cu", "src/deep/a.cu"),
+        ("src/**", "src/deep/a.cu", "src2/a.cu"),
+        ("**/k?.cu", "k1.cu", "a/kk1.cu"),
+        ("src", "src/deep/a.cu", "src.cu"),
+        ("a[1].cu", "a[1].cu", "a1.cu"),
+    ],
+)
+def test_patterns(pattern, inside, outside):
+    assert matches(inside, [pattern])
+    assert not matches(outside, [pattern])
+
+
+def test_forbidden_names_are_found_in_code_but_not_in_comments():
+    source = '// cudaMemcpy\n/* cublasA\n*/ puts("//"); cudaMemcpyAsync();\n#include <cublas_v2.h>'
+    assert forbidden_names(source, ["cublas*", "cudaMemcpy*"]) == {"cudaMemcpyAsync", "cublas_v2"}

@@ -1,0 +1,42 @@
+import subprocess
+
+import pytest
+
+from support import KERNEL, LAYOUT
+
+
+def test_finish_measures_afresh_and_its_merge_command_works(toy):
+    toy.write({"project-layout.md": LAYOUT.replace("schema: 1", "schema: 1\ntest: sh check.sh")})
+    toy.start()
+    toy.trial("small=5")
+    best = toy.trial("large=50")["commit"]
+    done = toy.run("finish")
+    assert (done["ok"], done["kept"], done["tests"]) == (True, 2, "passed")
+    assert done["speedup"] == pytest.approx(2)
+    toy.write({"kernel.sh": KERNEL})
+    assert "is finished" in toy.refusal("trial", "-m", "Late")
+    toy.git("checkout", "kernel.sh")
+    subprocess.run(done["merge"], shell=True, cwd=toy.root, check=True)
+    assert toy.git("rev-parse", "main") == best
+
+    assert "is not checked out" in toy.refusal("trial", "-m", "On main")
+    assert "Choose from: t" in toy.refusal("resume", "u")
+    toy.run("resume", "t")
+    assert toy.trial("small=1")["trial"] == 3
+    assert toy.git("rev-parse", "main") == best
+
+
+def test_failing_tests_leave_the_campaign_open(toy):
+    test = "schema: 1\ntest: 'echo FAILED test_edge; exit 1'"
+    toy.write({"project-layout.md": LAYOUT.replace("schema: 1", test)})
+    toy.start()
+    done = toy.run("finish", code=1)
+    assert (done["ok"], done["tests"], done["merge"]) == (False, "failed", None)
+    assert "FAILED test_edge" in done["reason"]
+    assert toy.run("status")["state"] == "open"
+
+
+def test_a_head_that_has_become_slower_does_not_finish(started, tmp_path):
+    started.trial(f"small=5; [ ! -e {tmp_path}/later ] || small=50")
+    (tmp_path / "later").touch()
+    assert "slower than the baseline" in started.text("finish", code=1)
