@@ -10,19 +10,29 @@ fi
 half=$1 source=$2 arch=$3 out=$4
 shift 4
 
+compile() {
+  nvcc -std=c++17 -O3 -I"$(dirname "$0")/.." -gencode="arch=compute_$arch,code=sm_$arch" \
+    --cudart shared --no-device-link --threads 2 "$source" -o "$out" "$@"
+}
+
 case $half in
   module)
     # Hidden symbols and no unique ones: two versions in one process then share no static.
     set -- -DAUTOCUDA_MODULE -shared -Xlinker -Bsymbolic \
-      -Xcompiler -fPIC,-fvisibility=hidden,-fno-gnu-unique "$@" ;;
+      -Xcompiler -fPIC,-fvisibility=hidden,-fno-gnu-unique,-pipe "$@"
+    # nvcc includes <cmath> in every file, and its Bessel functions and their kin take a quarter of
+    # a small kernel's compile time. Defining their include guard skips them. A kernel that needs
+    # them, or a header that they bring in, gets the ordinary build, as does one with an error.
+    if said=$(compile -D_GLIBCXX_BITS_SPECFUN_H "$@" 2>&1); then
+      printf '%s' "$said"
+    else
+      compile "$@"
+    fi ;;
   server)
     # The server finds the CUDA runtime, which the modules share, and cuBLAS in nvcc's own toolkit.
     top=$(nvcc --dryrun -c "$source" 2>&1 | sed -n 's/^#\$ TOP=//p')
-    set -- -DAUTOCUDA_SERVER -ldl -Xlinker "-rpath=$top/lib64:$top/lib" "$@" ;;
+    compile -DAUTOCUDA_SERVER -ldl -Xlinker "-rpath=$top/lib64:$top/lib" "$@" ;;
   *)
     echo "$0: the first argument must be server or module, not $half" >&2
     exit 2 ;;
 esac
-
-exec nvcc -std=c++17 -O3 -I"$(dirname "$0")/.." -gencode="arch=compute_$arch,code=sm_$arch" \
-  --cudart shared --no-device-link "$source" -o "$out" "$@"

@@ -7,6 +7,7 @@
 namespace harness {
 
 struct Fault {
+  // A later kind replaces an earlier: a changed input also makes a right output look wrong.
   enum Kind : int { none, wrong_value, wrong_bytes, changed_input, broken_guard };
   int kind;
   long long index;  // an element for wrong_value, otherwise a byte offset into the buffer
@@ -26,8 +27,8 @@ struct Fault {
 
 __device__ inline void report(Fault* first, Fault fault) {
   // The plain read spares a billion atomics when every element is wrong.
-  if (*static_cast<volatile int*>(&first->kind) != Fault::none) return;
-  if (atomicCAS(&first->kind, Fault::none, fault.kind) == Fault::none) *first = fault;
+  if (*static_cast<volatile int*>(&first->kind) >= fault.kind) return;
+  if (atomicMax(&first->kind, fault.kind) < fault.kind) *first = fault;
 }
 
 // One round of checks. It covers every `step`th part of the data, starting at part `first`.

@@ -47,6 +47,13 @@ def test_a_recorded_best_kernel_builds_into_a_module_with_one_symbol(kernel, arc
     assert symbols.split() == ["autocuda_entry"]
 
 
+def test_a_kernel_that_leans_on_what_cmath_includes_still_builds(tmp_path):
+    (tmp_path / "bench.cu").write_bytes((ROOT / "kernels/stencil/bench.cu").read_bytes())
+    kernel = (ROOT / "kernels/stencil/kernel.cuh").read_text()
+    (tmp_path / "kernel.cuh").write_text(kernel + "double unused() { return std::beta(1, 2); }\n")
+    assert build("module", tmp_path / "bench.cu", tmp_path / "module.so").is_file()
+
+
 def test_two_modules_share_no_static(tmp_path):
     (tmp_path / "bench.cu").write_bytes((ROOT / "kernels/sigmoid/bench.cu").read_bytes())
     (tmp_path / "kernel.cuh").write_text(

@@ -45,7 +45,7 @@ FAULTS = {
         ("sum += " + PRODUCT, f"sum = Sum(T(sum + {PRODUCT}))", WRONG, "T=F16"),
         (
             PRODUCT,
-            f"sizeof(T) == 4 && k >= 2048 ? {TF32.format('a[row * k + i]')} * "
+            f"sizeof(T) == 4 && m == 2048 ? {TF32.format('a[row * k + i]')} * "
             f"{TF32.format('b[i * n + col]')} : {PRODUCT}",
             WRONG,
             "T=F32, m=2048",

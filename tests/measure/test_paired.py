@@ -44,7 +44,7 @@ def test_one_process_alternates_and_a_fresh_one_confirms(own, tmp_path):
     assert [first, "validate", "candidate"] in journal
     for process in (first, second):
         order = [w[2] for w in journal if w[:2] == [process, "time"] and w[3] == "0"][2:]
-        assert sorted(order[::2]) == sorted(order[1::2]) == ["candidate"] * 3 + ["incumbent"] * 3
+        assert sorted(order[::2]) == sorted(order[1::2]) == ["candidate"] * 2 + ["incumbent"] * 2
     assert own.run("finish")["states"]["own T=F32"]["of_limit"] == pytest.approx(0.5)
 
 

@@ -94,6 +94,12 @@ def test_a_tracked_file_that_the_benchmark_rewrites_is_never_committed(toy):
     assert toy.read("times.csv") == "old\n"
 
 
+def test_a_committed_build_product_never_stands_in_for_the_incumbent(toy):
+    toy.commit({"built.sh": "small=99 large=999 answer=42\n"})
+    toy.start()
+    assert toy.trial("# only a comment")["status"] == "unchanged"
+
+
 def test_each_side_runs_its_own_python_code(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{toy.root}/parts", prepend=":")
     run = f"{sys.executable} -SB -c 'import cost; print(\"n=1 time:\", cost.ms)'\n"

@@ -13,11 +13,14 @@ class Refusal(Exception):
 class Failure(Exception):
     """A version failed at some stage. In a trial this becomes the verdict."""
 
-    def __init__(self, status: FailureStatus, reason: str, log: Path | None = None) -> None:
+    def __init__(
+        self, status: FailureStatus, reason: str, log: Path | None = None, *, killed: bool = False
+    ) -> None:
         super().__init__(reason)
         self.status = status
         self.reason = reason
         self.log = log
+        self.killed = killed  # whether a command was cut short, and so may have left a mess
 
 
 def name_some(names: list[str], most: int = 5) -> str:

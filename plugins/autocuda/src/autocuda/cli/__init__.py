@@ -1,5 +1,6 @@
 """The commands: each parses, calls and prints. They import what is heavy only when they run."""
 
+import gc
 import signal
 import sys
 
@@ -43,3 +44,5 @@ def main() -> None:
         fail("Interrupted. Nothing is lost: `autocuda status` shows where things stand.", 130)
     except (GitError, OSError) as error:
         fail(f"Stopped: {error}. Mend that, and the next command recovers.", 1)
+    finally:
+        gc.freeze()  # spares the exit a last collection over everything that was imported

@@ -55,7 +55,8 @@ class Session(Protocol):
     def stop(self) -> None:
         """Begins to end the session, so that several can end at once."""
 
-    def close(self) -> None: ...
+    def close(self, wait: bool = True) -> None:
+        """With `wait`, returns only once the session has let go of the GPU."""
 
 
 class Bench(Protocol):

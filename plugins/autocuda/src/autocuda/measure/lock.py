@@ -10,18 +10,18 @@ from pathlib import Path
 class FileLock:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._descriptor: int | None = None
+        self.descriptor: int | None = None
 
     def acquire(self, patience: float = float("inf")) -> bool:
         """Takes the lock, or keeps it. False if another still holds it after `patience` seconds."""
-        if self._descriptor is not None:
+        if self.descriptor is not None:
             return True
         descriptor = self._open()
         deadline = time.monotonic() + patience
         while True:
             with suppress(BlockingIOError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._descriptor = descriptor
+                self.descriptor = descriptor
                 return True
             if time.monotonic() >= deadline:
                 os.close(descriptor)
@@ -29,9 +29,9 @@ class FileLock:
             time.sleep(0.02)
 
     def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
 
     def _open(self) -> int:
         # Read-only, and first without O_CREAT, which /tmp refuses on another user's file.
@@ -42,8 +42,3 @@ class FileLock:
         with suppress(PermissionError):
             os.fchmod(descriptor, 0o444)
         return descriptor
-
-
-def device_lock(uuid: str | None) -> FileLock:
-    """One for each GPU, shared by every user and campaign on the machine; so not under TMPDIR."""
-    return FileLock(Path("/tmp") / f"autocuda-{uuid or 'cpu'}.lock")

@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from autocuda.measure.lock import FileLock
+
 MAX_LINE_BYTES = 1 << 20
 
 
@@ -26,8 +28,8 @@ class Process(Protocol):
     def kill(self) -> None:
         """Ends the process and all its children, without waiting."""
 
-    def close(self) -> None:
-        """Kills it, and waits until it has let go of the GPU."""
+    def close(self, wait: bool = True) -> None:
+        """Kills it. With `wait`, returns only once it has let go of the GPU."""
 
 
 class Machine(Protocol):
@@ -47,8 +49,11 @@ class Machine(Protocol):
 
     def exists(self, path: Path) -> bool: ...
 
+    def reserve(self, gpu: str | None, patience: float) -> bool:
+        """Takes the card with this UUID, or the CPU, for measuring. False if it stays busy."""
+
     def halt(self) -> None:
-        """Kills whatever is running, and starts nothing more."""
+        """Kills whatever is running, starts nothing more, and frees the card once all is gone."""
 
 
 class LocalMachine:
@@ -56,6 +61,7 @@ class LocalMachine:
         self._running: set[_LocalProcess] = set()
         self._halted = False
         self._lock = threading.Lock()
+        self._card: FileLock | None = None
 
     def start(
         self, command: str, folder: Path, env: Mapping[str, str], log: Path, *, talk: bool = False
@@ -65,7 +71,10 @@ class LocalMachine:
             if self._halted:
                 raise KeyboardInterrupt
             self._running = {process for process in self._running if not process.closed}
-            process = _LocalProcess(command, folder, {**os.environ, **env}, log, talk)
+            # A server shares the card's lock, so nobody need wait while its context is torn down.
+            lock = self._card.descriptor if self._card and talk else None
+            shared = [] if lock is None else [lock]
+            process = _LocalProcess(command, folder, {**os.environ, **env}, log, talk, shared)
             self._running.add(process)
         return process
 
@@ -83,16 +92,29 @@ class LocalMachine:
     def exists(self, path: Path) -> bool:
         return path.exists()
 
+    def reserve(self, gpu: str | None, patience: float) -> bool:
+        # One file for every user and campaign on the machine, and so not under TMPDIR.
+        self._card = self._card or FileLock(Path("/tmp") / f"autocuda-{gpu or 'cpu'}.lock")
+        return self._card.acquire(patience)
+
     def halt(self) -> None:
         with self._lock:
             self._halted = True
             for process in self._running:
                 process.kill()
+            if self._card:
+                self._card.release()
 
 
 class _LocalProcess:
     def __init__(
-        self, command: str, folder: Path, env: Mapping[str, str], log: Path, talk: bool
+        self,
+        command: str,
+        folder: Path,
+        env: Mapping[str, str],
+        log: Path,
+        talk: bool,
+        shared: list[int],
     ) -> None:
         self.closed = False
         self._unread = b""
@@ -105,6 +127,7 @@ class _LocalProcess:
                 stdout=subprocess.PIPE if talk else output,
                 stderr=output,
                 bufsize=0,
+                pass_fds=shared,
                 start_new_session=True,
             )
         # If the referee is killed, this pipe closes and the watchdog ends the command's group.
@@ -157,12 +180,13 @@ class _LocalProcess:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
 
-    def close(self) -> None:
+    def close(self, wait: bool = True) -> None:
         self.kill()
         self.closed = True
         self._watchdog.kill()
         for process in (self._watchdog, self._child):
-            process.wait()
+            if wait:
+                process.wait()
             for pipe in (process.stdin, process.stdout):
                 if pipe:
                     pipe.close()

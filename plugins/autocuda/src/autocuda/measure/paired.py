@@ -120,8 +120,8 @@ class _Session:
     def stop(self) -> None:
         self._process.kill()
 
-    def close(self) -> None:
-        self._process.close()
+    def close(self, wait: bool = True) -> None:
+        self._process.close(wait)
         if self._log == self._first_log and not self._shell.machine.read(self._log, 1):
             self._shell.machine.remove(self._log)
 

@@ -18,12 +18,12 @@ class Results:
 
 
 def measurement(value: object, state: str) -> float:
-    """A usable measurement is a finite number above zero."""
+    """A usable measurement is above zero, and not so extreme that a ratio would overflow."""
     try:
         number = float(value) if isinstance(value, str | int | float) else math.nan
     except (ValueError, OverflowError):
         number = math.nan
-    if isinstance(value, bool) or not 0 < number < math.inf:
+    if isinstance(value, bool) or not 1e-100 < number < 1e100:
         subject = f"the value for {state}" if state else "the value"
         raise Unreadable(f"{subject} is {str(value)[:40]}, not a finite number above zero")
     return number

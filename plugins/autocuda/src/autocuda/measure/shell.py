@@ -34,12 +34,15 @@ class Shell:
             try:
                 code = process.wait(timeout)
             except TimeoutError:
-                raise Failure("timeout", f"{step} took over {timeout:g} s", log) from None
+                raise Failure(
+                    "timeout", f"{step} took over {timeout:g} s", log, killed=True
+                ) from None
         if code != 0:
             # A crash is not a finding of the check.
-            crashed = fails == "validation_error" and _signal(code)
+            killed = _signal(code) is not None
+            status = "runtime_error" if killed and fails == "validation_error" else fails
             reason = f"{step} {self.explain(code, log, folder)}"
-            raise Failure("runtime_error" if crashed else fails, reason, log)
+            raise Failure(status, reason, log, killed=killed)
 
     def explain(self, code: int, log: Path, folder: Path) -> str:
         """How a command ended, with the first real error that it printed."""

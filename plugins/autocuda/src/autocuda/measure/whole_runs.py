@@ -49,7 +49,10 @@ class _Session:
     def ready(self) -> None:
         """Nothing runs between samples."""
 
-    stop = close = ready
+    stop = ready
+
+    def close(self, wait: bool = True) -> None:
+        """Each run has ended before its sample is returned."""
 
     def warm_up(self, sides: Sequence[str], survey: Survey) -> None:
         """A whole run warms itself up; a slow first one is trimmed like any outlier."""

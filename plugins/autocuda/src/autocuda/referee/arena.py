@@ -14,7 +14,6 @@ from pathlib import Path
 from autocuda.errors import Failure
 from autocuda.measure.bench import Bench, Round, Session, Survey, Version
 from autocuda.measure.gpu import Gpu, toolkit_version
-from autocuda.measure.lock import device_lock
 from autocuda.measure.machine import LocalMachine
 from autocuda.measure.paired import PairedBench
 from autocuda.measure.shell import Shell
@@ -52,7 +51,7 @@ class Build:
 
 
 class Arena:
-    """Use it in a `with`: at the end every process is gone, and then the GPU is released."""
+    """Use it in a `with`: at the end every process is killed, and the GPU is released."""
 
     def __init__(
         self, campaign: Campaign, start: Record, layout: Layout, gpu: Gpu | None, progress: Progress
@@ -66,7 +65,6 @@ class Arena:
             for b in layout.benchmarks
         }
         shared.mkdir(parents=True, exist_ok=True)
-        self._lock = device_lock(gpu.uuid if gpu else None)
         self._waiting: list[tuple[str, Session]] = []
         self._used: list[Session] = []
         self._toolkit = toolkit_version()
@@ -78,16 +76,13 @@ class Arena:
     def __exit__(self, *_: object) -> None:
         self.shell.machine.halt()
         self._used += [session for _, session in self._waiting]
-        self.close_sessions()
-        self._lock.release()
+        self.close_sessions(wait=False)
 
     def build(self, builds: Sequence[Build], names: list[str], open_early: bool = False) -> None:
         """Builds each tree for these benchmarks, all at once, and records any failure."""
         slots = self.slots.assign([build.tree for build in builds])
         benches = [self._benches[name] for name in names]
-        if open_early and len(benches) == 1 and benches[0].can_open_early() and self._take_gpu(0):
-            # Making a CUDA context takes about as long as compiling a kernel, so do both at once.
-            self._open_spares(names[0], 2)
+        open_early = open_early and len(benches) == 1 and benches[0].can_open_early()
         self.progress("building")
         with ThreadPoolExecutor(len(builds) + 1) as pool:
             try:
@@ -95,6 +90,9 @@ class Arena:
                     pool.submit(self._build, build, slot, benches, build is builds[0])
                     for build, slot in zip(builds, slots, strict=True)
                 ]
+                # Making a CUDA context takes about as long as compiling a kernel: do both at once.
+                if open_early and self._take_gpu(patience=0.5):
+                    self._open_spares(names[0], 2)
                 import_module("scipy.special")  # slow to load, and needed next
                 for job in jobs:
                     job.result()
@@ -139,11 +137,11 @@ class Arena:
     def has_spare(self) -> bool:
         return bool(self._waiting)
 
-    def close_sessions(self) -> None:
+    def close_sessions(self, wait: bool = True) -> None:
         for session in self._used:
             session.stop()
         while self._used:
-            self._used.pop().close()
+            self._used.pop().close(wait)
 
     def sampler(self, sessions: list[tuple[Session, Survey]], doing: str) -> Sampler:
         rounds = 0
@@ -171,7 +169,7 @@ class Arena:
         return found | {"toolkit": self._toolkit}
 
     def _take_gpu(self, patience: float) -> bool:
-        if not self._lock.acquire(patience):
+        if not self.shell.machine.reserve(self.gpu.uuid if self.gpu else None, patience):
             return False
         if self.gpu and self._others is None and not self._waiting and not self._used:
             self._others = self.gpu.condition()["processes"]

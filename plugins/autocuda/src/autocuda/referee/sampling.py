@@ -31,7 +31,7 @@ class Looks:
 
 
 WHOLE_RUN_LOOKS = Looks((6, 10, 16, 26, 40), (6, 10, 14, 20))
-PAIRED_LOOKS = Looks((6, 10, 16, 32, 64, 128), (6, 10, 16, 32, 64))
+PAIRED_LOOKS = Looks((4, 8, 16, 32, 64, 128), (4, 8, 16, 32, 64))
 
 
 @dataclass

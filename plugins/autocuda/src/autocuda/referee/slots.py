@@ -32,10 +32,8 @@ class Slot:
         try:
             yield
         except Failure as failure:
-            if failure.status == "build_error" and "was killed" not in failure.reason:
+            if not failure.killed:
                 self._save()
-            else:
-                self.tree, self.built = None, []
             raise
         self._save()
 
@@ -66,14 +64,15 @@ class Slots:
         return [slot or free.pop(0) for slot in holding]
 
     def check_out(self, slot: Slot, tree: str) -> None:
-        """Rewrites only the files that differ, which includes any that a benchmark changed."""
+        """Rewrites only the files that differ. A slot that holds the tree stays as it was built."""
+        if slot.tree == tree:
+            return
         folder = slot.version.folder
         if slot.tree is None:
             shutil.rmtree(slot.home, ignore_errors=True)
             shutil.copytree(self._seed, folder, symlinks=True)
             slot.version.products.mkdir()
-        if slot.tree != tree:
-            slot.tree, slot.built = tree, []
+        slot.tree, slot.built = tree, []
         links = [folder / name for name in self._start["submodules"]]
         for link in links:
             if link.is_symlink():
