@@ -3,9 +3,9 @@ import re
 import pytest
 
 from autocuda.errors import Refusal
-from autocuda.project.forbidden import forbidden_names
 from autocuda.project.globs import matches
 from autocuda.project.layout import parse_layout
+from autocuda.project.sources import forbidden_names
 from support import LAYOUT, PLUGIN
 
 
@@ -33,6 +33,9 @@ def test_a_layout_reads_the_same_however_it_was_saved(encoding):
         ("?P<value>", "", "(?P<value>"),
         ("(?P<value>", "((?P<value>", "no regular expression"),
         ("unit: ms", "unit: GB/s", "add better"),
+        (", unit: ms", "", "give a unit of time"),
+        ("unit: ms", "unit: ms, better: higher", "lower is better"),
+        ("[kernel.sh", "[*.sh", "single quotes"),
         ("format: regex", "format: csv", "'regex' or 'nvbench'"),
         ("[kernel.sh", "[../kernel.sh", "inside the project"),
         ("name: toy", "name: ../toy", "line 4"),

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -29,14 +30,33 @@ def test_finish_measures_afresh_and_its_merge_command_works(toy):
 def test_failing_tests_leave_the_campaign_open(toy):
     test = "schema: 1\ntest: 'echo FAILED test_edge; exit 1'"
     toy.write({"project-layout.md": LAYOUT.replace("schema: 1", test)})
+    assert "FAILED test_edge" in toy.refusal("start", "--dry-run")
     toy.start()
     done = toy.run("finish", code=1)
     assert (done["ok"], done["tests"], done["merge"]) == (False, "failed", None)
     assert "FAILED test_edge" in done["reason"]
-    assert toy.run("status")["state"] == "open"
+    status = toy.run("status")
+    assert (status["state"], status["finish_failed"]) == ("open", done["reason"])
 
 
 def test_a_head_that_has_become_slower_does_not_finish(started, tmp_path):
     started.trial(f"small=5; [ ! -e {tmp_path}/later ] || small=50")
     (tmp_path / "later").touch()
     assert "slower than the baseline" in started.text("finish", code=1)
+
+
+def test_with_nothing_kept_there_is_nothing_to_merge(started):
+    started.write({"kernel.sh": KERNEL + "small=1\n"})
+    text = started.text("finish")
+    assert "Nothing to merge" in text
+    assert "edits to kernel.sh are unjudged" in text
+
+
+def test_back_on_the_users_branch_the_layout_can_be_had_again(started):
+    started.git("switch", "-q", "main")
+    started.run("discover")
+    assert started.read("project-layout.md") == LAYOUT
+    started.run("resume", "experiment/t")
+    assert started.trial("small=5")["status"] == "improved"
+    shutil.rmtree(started.root / "experiments")
+    assert "Its commits are safe" in started.refusal("resume", "t")

@@ -148,3 +148,20 @@ def test_resume_does_not_launder_a_protected_edit(started):
     started.write({"check.sh": "exit 0\n"})
     started.run("resume", "t")
     assert started.trial("small=5")["status"] == "rejected"
+
+
+def test_a_build_that_misses_a_header_is_done_again_from_scratch(tmp_path):
+    build = "test -e built.sh || cp kernel.h built.sh"
+    layout = LAYOUT.replace("sh -n kernel.sh && cp kernel.sh built.sh", build)
+    files = {"kernel.h": KERNEL, "project-layout.md": layout.replace("kernel.sh", "kernel.h")}
+    project = Project(tmp_path / "project", TOY | files)
+    project.start()
+    for line, status in [
+        ("small=20", "regressed"),
+        ("answer=0", "validation_error"),
+        ("small=5", "improved"),
+    ]:
+        project.write({"kernel.h": f"{KERNEL}{line}\n"})
+        trial = project.run("trial", "-m", line)
+        assert trial["status"] == status
+    assert "lacks a dependency" in trial["notes"][0]

@@ -88,3 +88,8 @@ def test_the_users_own_experiments_folder_is_safe(toy):
     toy.run("start", "--tag", "u")
     assert toy.dirty() == ["?? experiments/"]
     assert toy.git("ls-files", "--others", "--exclude-standard") == "experiments/t/data.txt"
+
+
+def test_a_command_that_reaches_into_the_working_tree_is_refused(toy):
+    toy.write({"project-layout.md": LAYOUT.replace("sh check.sh", f'sh "{toy.root}/check.sh"')})
+    assert "Make its paths relative" in toy.refusal("start")

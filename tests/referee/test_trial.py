@@ -139,9 +139,15 @@ def test_no_edit_is_no_trial(started):
 
 def test_only_the_benchmarks_of_the_edited_files_are_run(toy):
     other = "  - {name: other, editable: [README], validate: 'true', run: 'echo 3',\n"
-    other += "     metric: {format: regex, pattern: '(?P<value>3)'}}\n---\n"
+    other += "     metric: {format: regex, pattern: '(?P<value>3)', unit: s}}\n---\n"
     toy.write({"project-layout.md": LAYOUT.removesuffix("---\n") + other})
     toy.start()
     assert list(toy.trial("small=5")["states"]) == ["toy 1", "toy 2"]
     toy.write({"README": "Changed too.\n"})
     assert list(toy.trial("small=2")["states"]) == ["toy 1", "toy 2", "other"]
+
+
+def test_max_pairs_bounds_the_sampling(toy):
+    toy.start("--max-pairs", "12")
+    trial = toy.trial("small=5")
+    assert (trial["status"], trial["pairs"]) == ("improved", 4)

@@ -91,3 +91,12 @@ def test_the_estimate_agrees_with_scipy():
     yuen = stats.ttest_ind(gains, [0.0] * 26, trim=0.2, equal_var=False)
     assert estimate.gain / estimate.error == pytest.approx(yuen.statistic)
     assert estimate.freedom == pytest.approx(yuen.df)
+
+
+def test_a_campaign_may_ask_for_more_pairs():
+    looks = WHOLE_RUN_LOOKS.up_to(300)
+    assert (looks.first, looks.confirming) == (
+        (6, 12, 24, 48, 96, 192, 200),
+        (6, 12, 24, 48, 96, 100),
+    )
+    assert WHOLE_RUN_LOOKS.up_to(12).confirming == (4,)

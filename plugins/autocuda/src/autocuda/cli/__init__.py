@@ -1,6 +1,7 @@
 """The commands: each parses, calls and prints. They import what is heavy only when they run."""
 
 import gc
+import io
 import signal
 import sys
 
@@ -28,6 +29,8 @@ for _module in (setup, campaigns, trials, history):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # users' text, in a locale that lacks its letters
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
@@ -37,7 +40,7 @@ def main() -> None:
         click.echo(error.format_message())
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "autocuda"
-        fail(f"{error.format_message()} See `{command} --help`.", 2)
+        fail(f"{error.format_message()}\nSee `{command} --help`.", 2)
     except Refusal as refusal:
         fail(str(refusal), 2)
     except click.Abort:

@@ -59,9 +59,16 @@ def _limit(name: str, meaning: str) -> Callable[[Any], Any]:
     "--budget",
     type=_positive,
     metavar="SECONDS",
-    help="Sampling time for one trial.  [default: 60, or enough for 60 runs a side]",
+    help="Sampling time for one trial.  [default: 60, or more for a slow benchmark]",
 )
-@click.option("--dry-run", is_flag=True, help="Build, validate and time, but change nothing.")
+@click.option(
+    "--max-pairs",
+    type=click.IntRange(12, 10_000),
+    metavar="N",
+    help="The most samples a side in one trial; raise it on a noisy machine.  "
+    "[default: 60 whole runs, or 192 paired samples]",
+)
+@click.option("--dry-run", is_flag=True, help="Build, validate, time and test; change nothing.")
 @json_option
 def start(
     tag: str | None,
@@ -69,6 +76,7 @@ def start(
     axis: tuple[tuple[str, list[str]], ...],
     gpu: str | None,
     budget: float | None,
+    max_pairs: int | None,
     dry_run: bool,
     as_json: bool,
     **percents: float,
@@ -79,13 +87,17 @@ def start(
     axes: dict[str, list[str]] = {}
     for name, values in axis:
         axes.setdefault(name, []).extend(values)
-    limits = Limits(**{name: percent / 100 for name, percent in percents.items()})
+    shares = {name: percent / 100 for name, percent in percents.items()}
+    limits = Limits(**shares, max_pairs=max_pairs)
     chosen = [name for names in benchmark for name in names]
     request = Request(tag, chosen, axes, gpu, limits, budget, dry_run)
     with screen_for(as_json) as screen:
         campaign, baseline = start(Repository(Path.cwd()), request, screen.step)
     if dry_run:
-        value, opening = {"tag": None, "branch": None}, "dry run: the layout works; nothing changed"
+        value, opening = (
+            {"tag": None, "branch": None},
+            "dry run: every command ran; nothing changed",
+        )
         emit(as_json, value | {"baseline": baseline}, f"{opening}\n{show_trial(baseline)}")
         return
     made = {"tag": campaign.tag, "branch": campaign.branch, "baseline": baseline}
@@ -115,7 +127,7 @@ def resume(tag: str, gpu: str | None, as_json: bool) -> None:
     campaign = find_campaign(tag)
     with campaign.locked():
         record = resume(campaign, gpu)
-    opening = f"campaign {tag} on {campaign.branch}, at {record['commit'][:7]}"
+    opening = f"campaign {campaign.tag} on {campaign.branch}, at {record['commit'][:7]}"
     emit(as_json, record, "\n  note: ".join([opening, *record["notes"]]))
 
 

@@ -7,6 +7,7 @@ import click
 
 from autocuda.cli.output import emit, json_option, screen_for
 from autocuda.cli.trials import judge_aloud
+from autocuda.referee.campaign import latest_layout
 from autocuda.referee.git import Repository
 from autocuda.report.verdicts import show_finish, show_trial
 
@@ -24,16 +25,20 @@ def doctor(as_json: bool) -> int:
 
 
 @click.command()
+@click.option("--fresh", is_flag=True, help="Do not bring back an experiment branch's layout.")
 @json_option
-def discover(as_json: bool) -> None:
+def discover(fresh: bool, as_json: bool) -> None:
     """Draft project-layout.md. An existing one is checked, and never overwritten."""
     from autocuda.project.discover import discover
 
     repo = Repository(Path.cwd())
     files = repo.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    draft = discover(repo.root, sorted(set(files)))
+    earlier = None if fresh else latest_layout(repo)
+    draft = discover(repo.root, sorted(set(files)), earlier)
     opening = f"Wrote {draft.path}" if draft.written else f"Left {draft.path} as it is"
-    ready = f"Benchmarks: {', '.join(draft.benchmarks)}.\nnext: `autocuda start`"
+    if draft.written and earlier:
+        opening += " as the latest experiment branch has it"
+    ready = f"Benchmarks: {', '.join(draft.benchmarks)}.\nnext: `autocuda start --dry-run` tries it"
     emit(as_json, asdict(draft), f"{opening}. {draft.todo or ready}")
 
 
@@ -41,7 +46,7 @@ def discover(as_json: bool) -> None:
 @click.option(
     "--kernel",
     type=click.Choice(["memcpy", "sigmoid", "stencil", "matmul"]),
-    default="sigmoid",
+    default="stencil",
     show_default=True,
     help="The recorded campaign to replay on a GPU.",
 )

@@ -96,7 +96,7 @@ def trial(
 @_jobs_option
 @json_option
 def replay(folder: Path, jobs: int | None, as_json: bool) -> None:
-    """Judge an exported campaign's patches again, on this machine."""
+    """Judge an exported campaign's patches again, in the campaign that is open here."""
     from autocuda.proposers.replay import propose_replay
     from autocuda.referee.setting import Setting
 

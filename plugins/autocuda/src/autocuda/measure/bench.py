@@ -62,6 +62,7 @@ class Session(Protocol):
 class Bench(Protocol):
     name: str
     concurrent_builds: bool  # whether it may build beside other benches in one copy
+    incremental: bool  # whether its build leans on what the last one left in the copy
 
     def set_up(self, version: Version, logs: Path) -> None:
         """Builds what all versions share, unless that is done."""

@@ -125,7 +125,9 @@ def choose_gpu(wanted: str | None = None) -> Gpu | None:
     for gpu in gpus:
         if wanted == str(gpu.index) or (wanted.startswith("GPU-") and gpu.uuid.startswith(wanted)):
             return gpu
-    known = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in gpus) or "none"
+    if not gpus:
+        raise Refusal(f"There is no GPU {wanted}, nor any other. Run `autocuda doctor`.")
+    known = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in gpus)
     raise Refusal(f"There is no GPU {wanted}. This machine has: {known}. Name one with --gpu.")
 
 

@@ -19,6 +19,7 @@ PROTOCOL = 1
 
 class PairedBench:
     concurrent_builds = True
+    incremental = False
 
     def __init__(self, benchmark: Benchmark, shell: Shell, shared: Path) -> None:
         assert benchmark.paired

@@ -9,7 +9,7 @@ from autocuda.measure.bench import INCUMBENT, YARDSTICK, Round, Survey, Version,
 from autocuda.measure.formats import MAX_BYTES, read_results
 from autocuda.measure.results import Results, Unreadable
 from autocuda.measure.shell import Shell
-from autocuda.project.layout import SECONDS_PER_UNIT, Benchmark
+from autocuda.project.layout import Benchmark
 
 
 class WholeRunBench:
@@ -17,6 +17,7 @@ class WholeRunBench:
 
     def __init__(self, benchmark: Benchmark, shell: Shell) -> None:
         self.name = benchmark.name
+        self.incremental = benchmark.build is not None
         self._benchmark = benchmark
         self._shell = shell
 
@@ -71,7 +72,7 @@ class _Session:
         results, _ = self._run(side)
         return Survey(
             states={state_name(self._name, s): results.axes[s] for s in results.values},
-            unit="s" if self._metric.unit in SECONDS_PER_UNIT else self._metric.unit,
+            unit=self._metric.result_unit,
             better=self._metric.better,
             skipped={state_name(self._name, s): why for s, why in results.skipped.items()},
         )

@@ -30,12 +30,12 @@ class _HarnessBench:
     task: str
 
 
-def discover(root: Path, files: list[str]) -> Draft:
-    """Writes a layout for the project that has these files. An existing one is left as it is."""
+def discover(root: Path, files: list[str], earlier: bytes | None = None) -> Draft:
+    """Writes the `earlier` layout, or a new one for these files. One that is there is left be."""
     path = root / LAYOUT_FILE
     written = not path.exists()
     if written:
-        path.write_text(_render(root, files), encoding="utf-8")
+        path.write_bytes(earlier or _render(root, files).encode(errors="replace"))
     try:
         layout = parse_layout(path.read_bytes())
     except Refusal as problem:

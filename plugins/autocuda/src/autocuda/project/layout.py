@@ -51,7 +51,7 @@ class _Strict(BaseModel):
 class Metric(_Strict):
     format: Literal["regex", "nvbench"]
     pattern: str | None = None
-    unit: str = "s"
+    unit: str = ""
     better: Literal["lower", "higher"] = "lower"
 
     @model_validator(mode="before")
@@ -62,7 +62,7 @@ class Metric(_Strict):
     @model_validator(mode="after")
     def _complete(self) -> Metric:
         if self.format != "regex":
-            if self.pattern is not None or self.unit != "s" or self.better != "lower":
+            if self.pattern is not None or self.unit or self.better != "lower":
                 raise ValueError(f"the {self.format} format takes no pattern, unit or better")
             return self
         try:
@@ -72,8 +72,15 @@ class Metric(_Strict):
         if "value" not in groups:
             raise ValueError(r"the regex format needs a pattern with a group (?P<value>\S+)")
         if self.unit not in SECONDS_PER_UNIT and "better" not in self.model_fields_set:
-            raise ValueError(f"{self.unit} is not a time, so add better: lower or better: higher")
+            raise ValueError("give a unit of time (s, ms, us, ns), or add better: higher or lower")
+        if self.unit in SECONDS_PER_UNIT and self.better == "higher":
+            raise ValueError(f"{self.unit} is a time, so lower is better")
         return self
+
+    @property
+    def result_unit(self) -> str:
+        """Times are read as seconds."""
+        return "s" if self.format != "regex" or self.unit in SECONDS_PER_UNIT else self.unit
 
 
 class Paired(_Strict):
@@ -140,6 +147,12 @@ class Layout(_Strict):
         paths = [path for path in paths if not matches(path, [LAYOUT_FILE, *self.inputs])]
         return [b for b in self.benchmarks if any(matches(path, b.editable) for path in paths)]
 
+    def commands(self) -> list[str]:
+        found = [self.test]
+        for b in self.benchmarks:
+            found += [b.paired.server, b.paired.module] if b.paired else [b.build, b.check, b.run]
+        return [command for command in found if command]
+
     def is_editable(self, path: str) -> bool:
         return bool(self.edited_by([path]))
 
@@ -163,7 +176,8 @@ def parse_layout(data: bytes) -> Layout:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", error)
-        raise Refusal(f"{LAYOUT_FILE}{where}: {problem}. Correct the YAML.") from None
+        advice = "Correct the YAML; patterns and commands are safest in 'single quotes'."
+        raise Refusal(f"{LAYOUT_FILE}{where}: {problem}. {advice}") from None
     except ValidationError as error:
         problems = "\n".join(
             _describe(front, e["loc"], e["type"], e["msg"]) for e in error.errors()

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
@@ -26,6 +26,11 @@ from autocuda.referee.slots import Slot, Slots
 
 Progress = Callable[[str], None]
 
+_MISSED_EDIT = (
+    "the build wrote nothing after this edit, so it was done again from scratch; "
+    "it probably lacks a dependency on a header"
+)
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
@@ -40,6 +45,7 @@ class Build:
     slot: Slot | None = None
     failure: Failure | None = None
     seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
 
     @property
     def version(self) -> Version:
@@ -56,7 +62,7 @@ class Arena:
     def __init__(
         self, campaign: Campaign, start: Record, layout: Layout, gpu: Gpu | None, progress: Progress
     ) -> None:
-        self.gpu, self.progress = gpu, progress
+        self.gpu, self.progress, self._layout = gpu, progress, layout
         self.shell = Shell(LocalMachine(), campaign.repo.root, gpu)
         self.slots = Slots(campaign.repo, campaign.folder, start)
         shared = self.slots.folder / f"shared-{gpu.arch if gpu else 'cpu'}"
@@ -108,15 +114,34 @@ class Arena:
             if set_up:
                 bench.set_up(slot.version, build.logs)
 
-        began, build.slot = time.monotonic(), slot
-        at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
-        try:
-            with slot.changing(), ThreadPoolExecutor(at_once) as pool:
-                self.slots.check_out(slot, build.tree)
+        def make_all(watch: bool) -> bool:
+            """With `watch`, returns whether the build wrote nothing at all."""
+            self.slots.check_out(slot, build.tree)
+            before = slot.last_written() if watch else None
+            at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
+            with ThreadPoolExecutor(at_once) as pool:
                 list(pool.map(make, benches))
+            return watch and slot.last_written() == before
+
+        began, build.slot = time.monotonic(), slot
+        incremental = any(bench.incremental for bench in benches)
+        try:
+            with slot.changing():
+                if make_all(watch=incremental and self.slots.must_recompile(slot, build.tree)):
+                    slot.tree = None
+                    make_all(watch=False)
+                    build.notes.append(_MISSED_EDIT)
         except Failure as failure:
             build.failure = failure
         build.seconds = time.monotonic() - began
+
+    def run_tests(self, build: Build) -> bool:
+        """Runs the layout's full tests, and says whether it has any. Raises Failure."""
+        if command := self._layout.test:
+            self.progress("running the full tests")
+            log, timeout = build.logs / "test.log", self._layout.test_timeout
+            self.shell.run("`test`", command, build.version.folder, log, timeout, "runtime_error")
+        return bool(command)
 
     def hold_gpu(self) -> None:
         if not self._take_gpu(0):

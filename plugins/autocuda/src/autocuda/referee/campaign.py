@@ -11,6 +11,7 @@ from pathlib import Path
 
 from autocuda.errors import Refusal
 from autocuda.measure.lock import FileLock
+from autocuda.project import LAYOUT_FILE
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Ledger, Record, write_atomically
 from autocuda.referee.limits import KEPT
@@ -57,6 +58,14 @@ class Campaign:
             (repo.root / FOLDER).glob("*/ledger.jsonl"), key=lambda p: p.stat().st_mtime
         )
         tags = [ledger.parent.name for ledger in ledgers]
+        tag = tag and tag.removeprefix(BRANCH_PREFIX)
+        branch = BRANCH_PREFIX + tag if tag else repo.branch() or ""
+        recorded = branch.removeprefix(BRANCH_PREFIX) in tags
+        if branch.startswith(BRANCH_PREFIX) and not recorded and repo.resolve(branch):
+            raise Refusal(
+                f"{branch} has no ledger in {FOLDER}/, so its campaign cannot go on. Its commits "
+                "are safe: merge them, or run `autocuda start` on it to build on them."
+            )
         if not tags:
             raise Refusal("This project has no campaign yet. Run `autocuda start`.")
         if tag is not None and tag not in tags:
@@ -160,6 +169,14 @@ class Campaign:
                 time.sleep(0.05)
             if lock.exists() and lock.stat().st_mtime >= began:
                 lock.unlink()
+
+
+def latest_layout(repo: Repository) -> bytes | None:
+    """`start` commits a new layout on the experiment branch alone, so the user's own lacks it."""
+    places = f"refs/heads/{BRANCH_PREFIX}*", f"refs/remotes/*/{BRANCH_PREFIX}*"
+    newest = "--sort=-committerdate", "--count=1", "--format=%(objectname)"
+    commit = repo.text("for-each-ref", *newest, *places)
+    return repo.read(commit, LAYOUT_FILE) if commit else None
 
 
 def trial_record(pending: Pending, verdict: Record) -> Record:

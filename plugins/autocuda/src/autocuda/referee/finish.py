@@ -7,7 +7,7 @@ import shlex
 import time
 from pathlib import Path
 
-from autocuda.errors import Failure
+from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
 from autocuda.referee.arena import Arena, Build, Progress
 from autocuda.referee.campaign import Campaign
@@ -31,6 +31,7 @@ def finish(campaign: Campaign, progress: Progress) -> Record:
         "kept": sum(standing.counts.get(status, 0) for status in ("improved", "simplified")),
         "ok": False,
         "states": {},
+        "notes": [],
         **dict.fromkeys(("reason", "log", "speedup", "interval", "tests", "merge")),
     }
     with setting.arena(progress) as arena:
@@ -41,14 +42,8 @@ def finish(campaign: Campaign, progress: Progress) -> Record:
             record |= _compare(setting, arena, baseline, head, logs)
             if record["interval"][1] < 1 / (1 + setting.limits.state_loss):
                 raise Failure("runtime_error", "the head is now slower than the baseline")
-            if command := setting.layout.test:
-                progress("running the full tests")
-                record["tests"] = "failed"
-                folder, timeout = head.version.folder, setting.layout.test_timeout
-                arena.shell.run(
-                    "the tests", command, folder, logs / "test.log", timeout, "runtime_error"
-                )
-                record["tests"] = "passed"
+            record["tests"] = "failed"  # until they return
+            record["tests"] = "passed" if arena.run_tests(head) else None
         except Failure as failure:
             record["reason"] = failure.reason
             record["log"] = str(failure.log.relative_to(repo.root)) if failure.log else None
@@ -56,8 +51,12 @@ def finish(campaign: Campaign, progress: Progress) -> Record:
             target = start["from_branch"] or start["from_commit"]
             switch = ["git", "switch", *([] if start["from_branch"] else ["--detach"]), target]
             merge = f"{shlex.join(switch)} && {shlex.join(['git', 'merge', campaign.branch])}"
-            record |= {"ok": True, "merge": merge}
+            record |= {"ok": True, "merge": merge if record["kept"] else None}
             arena.slots.clear()
+    if unjudged := setting.edit().paths:
+        record["notes"].append(
+            f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
+        )
     return campaign.ledger.append(record)
 
 

@@ -68,7 +68,7 @@ class Repository:
                 start_new_session=True,
             )
         if status != 0:
-            raise GitError(errors.strip().split("\n")[0] or f"git {arguments[0]} failed")
+            raise GitError(" ".join(errors.split())[:400] or f"git {arguments[0]} failed")
         return bytes(output)
 
     def text(

@@ -39,6 +39,7 @@ class Standing:
     last: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     finished: bool = False
+    unfinished: str | None = None  # why the last `finish` failed, if it did
 
     def add(self, record: Record) -> None:
         event = record["event"]
@@ -47,7 +48,8 @@ class Standing:
         if event in ("start", "resume"):
             self.sitting, self.finished = record["sitting"], False
         elif event == "finish":
-            self.finished = record["ok"]
+            self.finished, self.unfinished = record["ok"], record["reason"]
+            self.states |= {name: _without_interval(s) for name, s in record["states"].items()}
         elif event == "note":
             self.notes = [*self.notes, record["text"]][-RECENT_NOTES:]
         elif event == "trial":
@@ -61,8 +63,12 @@ class Standing:
         for name, state in record["states"].items():
             known = self.states.get(name, state | {"speedup": 1.0})
             speedup = known["speedup"] * state["speedup"]
-            self.states[name] = state | {"before": known["before"], "speedup": speedup}
-            del self.states[name]["interval"]
+            total = {"before": known["before"], "speedup": speedup}
+            self.states[name] = _without_interval(state) | total
+
+
+def _without_interval(state: Record) -> Record:
+    return {key: value for key, value in state.items() if key != "interval"}
 
 
 class Ledger:

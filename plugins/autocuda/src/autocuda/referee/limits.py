@@ -12,3 +12,4 @@ class Limits:
     state_loss: float = 0.01
     simplify_loss: float = 0.005
     budget: float = 60.0  # seconds of sampling for one trial
+    max_pairs: int | None = None  # for both stages together; by default the bench's own plan

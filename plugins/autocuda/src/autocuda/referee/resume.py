@@ -64,9 +64,16 @@ def _switch(campaign: Campaign, start: Record, head: str) -> None:
     ):
         enter_branch(campaign, start["baseline"])
         return
+    layout, same = repo.root / LAYOUT_FILE, repo.read(tip or head, LAYOUT_FILE)
+    # Git will not overwrite an untracked file, even with itself.
+    spare = LAYOUT_FILE in repo.status()[1] and layout.read_bytes() == same
+    if spare:
+        layout.unlink()
     try:
         repo.run("switch", *([campaign.branch] if tip else ["-c", campaign.branch, head]))
     except GitError as error:
+        if spare and same:
+            layout.write_bytes(same)
         raise Refusal(
-            f"Git cannot switch to {campaign.branch} ({error}). Commit or stash what is in the way."
+            f"Git cannot switch to {campaign.branch}. Commit or move what is in the way: {error}"
         ) from None

@@ -29,6 +29,17 @@ class Looks:
     first: tuple[int, ...]
     confirming: tuple[int, ...]
 
+    def up_to(self, pairs: int | None) -> Looks:
+        """A plan for that many pairs in all, whose looks double."""
+        if pairs is None:
+            return self
+
+        def doubling(last: int) -> tuple[int, ...]:
+            early = (self.first[0] << step for step in range(last.bit_length()))
+            return (*(count for count in early if count < last), last)
+
+        return Looks(doubling(pairs - pairs // 3), doubling(pairs // 3))
+
 
 WHOLE_RUN_LOOKS = Looks((6, 10, 16, 26, 40), (6, 10, 14, 20))
 PAIRED_LOOKS = Looks((4, 8, 16, 32, 64, 128), (4, 8, 16, 32, 64))
@@ -108,7 +119,8 @@ class Contest:
 
     def _stage(self, sampler: Sampler, budget: float, confirming: bool) -> Decision:
         rules = self.rules
-        looks = self.looks.confirming if confirming else self.looks.first
+        plan = self.looks.up_to(rules.limits.max_pairs)
+        looks = plan.confirming if confirming else plan.first
         samples = Samples(self.higher_is_better)
         self.stages.append(samples)
         deadline, unspent = self.clock() + budget, ALPHA
@@ -126,5 +138,6 @@ class Contest:
                 if found := rules.decide(evidence, samples.alpha, last=last, confirming=confirming):
                     return found
             if last:
-                limit = f"time budget of {rules.limits.budget:g} s" if late else "sampling budget"
-                return Decision("unchanged", f"still unclear after {count} pairs, the {limit}")
+                budget_ended = f"the time budget of {rules.limits.budget:g} s"
+                limit = budget_ended if late else "all that the campaign's --max-pairs allows"
+                return Decision("unchanged", f"still unclear after {count} pairs, {limit}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,8 +11,9 @@ from pathlib import Path
 
 from autocuda.errors import Failure
 from autocuda.measure.bench import Version
+from autocuda.project.sources import language
 from autocuda.referee import extras
-from autocuda.referee.git import Repository
+from autocuda.referee.git import GitError, Repository
 from autocuda.referee.ledger import Record, write_atomically
 
 
@@ -36,6 +38,11 @@ class Slot:
                 self._save()
             raise
         self._save()
+
+    def last_written(self) -> int:
+        """The date of the newest file. Links, and so the user's own data, are not followed."""
+        walk = os.walk(self.version.folder)
+        return max(Path(folder, n).lstat().st_mtime_ns for folder, _, names in walk for n in names)
 
     def _save(self) -> None:
         write_atomically(self._stamp, json.dumps([self.tree, self.built]).encode())
@@ -82,6 +89,14 @@ class Slots:
         for link in links:
             shutil.rmtree(link, ignore_errors=True)
             link.symlink_to(self._repo.root / link.relative_to(folder))
+
+    def must_recompile(self, slot: Slot, tree: str) -> bool:
+        """Whether moving this slot to the tree changes C-like source under an earlier build."""
+        try:
+            changed = self._repo.changed(slot.tree, tree) if slot.tree else []
+        except GitError:  # git has pruned the loser that the slot holds
+            return True
+        return any(language(path) == "c++" for path in changed)
 
     def clear(self) -> None:
         for home in self._homes():

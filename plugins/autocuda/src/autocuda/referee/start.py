@@ -44,9 +44,7 @@ def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campa
     """Returns the campaign and its baseline's record."""
     with exclusive(repo):
         campaign = _new_campaign(repo, request)
-        if not (repo.root / LAYOUT_FILE).is_file():
-            raise Refusal(f"There is no {LAYOUT_FILE} in {repo.root}. Run `autocuda discover`.")
-        layout = parse_layout((repo.root / LAYOUT_FILE).read_bytes()).select(request.benchmarks)
+        layout = _read_layout(repo.root).select(request.benchmarks)
         shutil.rmtree(campaign.folder, ignore_errors=True)  # what a killed start left
         try:
             opening, baseline = _prove_baseline(campaign, layout, request, progress)
@@ -70,6 +68,19 @@ def enter_branch(campaign: Campaign, baseline: str) -> None:
     campaign.repo.run("update-ref", "-m", "autocuda: start", campaign.ref, baseline)
     campaign.repo.unstage([LAYOUT_FILE], baseline)
     campaign.repo.run("symbolic-ref", "-m", "autocuda: start", "HEAD", campaign.ref)
+
+
+def _read_layout(root: Path) -> Layout:
+    if not (root / LAYOUT_FILE).is_file():
+        raise Refusal(f"There is no {LAYOUT_FILE} in {root}. Run `autocuda discover`.")
+    layout = parse_layout((root / LAYOUT_FILE).read_bytes())
+    into_project = re.compile(rf"(?<![\w./-]){re.escape(str(root))}(?![\w.-])")
+    if absolute := next(filter(into_project.search, layout.commands()), None):
+        raise Refusal(
+            f"The command `{absolute}` names the project's own folder, so it would use your files "
+            f"and not the version on trial. Make its paths relative in {LAYOUT_FILE}."
+        )
+    return layout
 
 
 def _new_campaign(repo: Repository, request: Request) -> Campaign:
@@ -128,8 +139,10 @@ def _prove_baseline(
     with Arena(campaign, record, layout, gpu, progress) as arena:
         build = Build(tree, campaign.trial_folder(0))
         surveys, verdict = _measure(arena, build, layout, request.axes)
+        if request.dry_run:
+            arena.run_tests(build)
 
-    rounds = WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
+    rounds = request.limits.max_pairs or WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
     ample = round(max(request.limits.budget, 2 * rounds * verdict.pop("round_seconds")))
     commit = base
     if tree != repo.tree_of(base):

@@ -7,7 +7,7 @@ from autocuda.referee.ledger import Record
 
 
 def status(campaign: Campaign, running: bool) -> Record:
-    """The speed-up is the product of the kept trials'. `finish` measures it directly."""
+    """The speed-up is what `finish` last measured, times those of the trials kept since."""
     standing, repo = campaign.ledger.standing(), campaign.repo
     resume = f"`autocuda resume {campaign.tag}`"
     if running:
@@ -18,6 +18,8 @@ def status(campaign: Campaign, running: bool) -> Record:
         state, step = "paused", f"{resume} checks its branch out again; or `autocuda start`"
     elif repo.resolve("HEAD") != standing.head:
         state, step = "moved", f"{resume} sets aside the commits that the referee did not make"
+    elif standing.last.get("interrupted"):
+        state, step = "open", "the last trial was interrupted; run it again"
     else:
         state, step = "open", "make one edit, then `autocuda trial -m TEXT`"
     return {
@@ -34,6 +36,7 @@ def status(campaign: Campaign, running: bool) -> Record:
         "limits": standing.start["limits"],
         "gpu": standing.sitting["gpu"],
         "notes": standing.notes,
+        "finish_failed": standing.unfinished,
         "last": standing.last,
         "next": step,
     }

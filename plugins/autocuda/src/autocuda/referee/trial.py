@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
-from autocuda.project.forbidden import forbidden_names
+from autocuda.project.sources import forbidden_names, language
 from autocuda.referee.arena import Arena, Build, Progress, stopwatch
 from autocuda.referee.campaign import Pending
 from autocuda.referee.ledger import Record, Standing
@@ -95,7 +95,8 @@ class _Trial:
     def broken_rule(self, head: str) -> str | None:
         layout, paths = self.setting.layout, self.repo.changed(head, self.candidate.tree)
         if protected := [path for path in paths if not layout.is_editable(path)]:
-            return f"it changes protected files: {name_some(protected)}"
+            saved = f"`autocuda restore {self.number}` brings the edit back"
+            return f"it changes protected files: {name_some(protected)} ({saved})"
         for path in paths:
             if patterns := [p for benchmark in layout.edited_by([path]) for p in benchmark.forbid]:
                 source = decode(self.repo.read(self.candidate.tree, path) or b"")
@@ -113,7 +114,8 @@ class _Trial:
             log = str(failure.log.relative_to(self.repo.root)) if failure.log else None
             verdict = {"status": failure.status, "reason": failure.reason, "log": log}
         verdict["environment"] = self.arena.environment()
-        verdict["notes"] = self.candidate.notes + machine_notes(verdict["environment"])
+        verdict["notes"] = self.candidate.notes + self.build.notes
+        verdict["notes"] += machine_notes(verdict["environment"])
         if verdict["status"] in KEPT:
             message = commit_message(self.pending.message, self.number, verdict)
             verdict["commit"] = self.repo.commit(self.candidate.tree, self.pending.base, message)
@@ -182,7 +184,7 @@ class _Trial:
         for tree in (self.pending.base, self.candidate.tree):
             files = {path: self.repo.read(tree, path) for path in self.pending.paths}
             sizes.append(sum(len(content or b"") for content in files.values()))
-            suffixes.append({_language(p) for p, content in files.items() if content is not None})
+            suffixes.append({language(p) for p, content in files.items() if content is not None})
         if sizes[1] < sizes[0] or (suffixes[0] - suffixes[1] and suffixes[1] - suffixes[0]):
             return True
         grew = f"{sizes[0]} bytes to {sizes[1]}"
@@ -195,11 +197,6 @@ class _Trial:
             if yardstick := self.standing.states[name].get("yardstick"):
                 state |= {"yardstick": yardstick, "of_limit": yardstick / state["after"]}
         return states
-
-
-def _language(path: str) -> str:
-    suffix = path.rpartition(".")[2]
-    return "c++" if suffix in ("c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hpp", "inl") else suffix
 
 
 def machine_notes(environment: Record) -> list[str]:

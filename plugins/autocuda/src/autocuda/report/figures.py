@@ -21,7 +21,9 @@ def table(
 
 
 def ratio(value: float, precise: bool = False) -> str:
-    return f"{value:.3g}" if value >= 1000 else f"{value:.{3 if precise else 2}f}"
+    if value >= 1000:
+        return f"{value:.6g}" if value >= 1e6 else f"{value:.0f}"
+    return f"{value:.{3 if precise else 2}f}"
 
 
 def speedup(value: float) -> str:

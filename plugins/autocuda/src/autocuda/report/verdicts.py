@@ -36,7 +36,7 @@ def show_log(trials: list[Record]) -> str:
 def show_status(status: Record) -> str:
     counts = ", ".join(f"{count} {name}" for name, count in status["counts"].items())
     lines = [
-        f"campaign {status['tag']}  {status['state']}  {speedup(status['speedup'])} over the "
+        f"campaign {status['tag']}  {status['state']}  about {speedup(status['speedup'])} over the "
         f"baseline  head {status['commit'][:7]} on {status['branch']}",
         f"  trials: {counts}",
         f"  benchmarks: {', '.join(status['benchmarks'])}",
@@ -44,6 +44,8 @@ def show_status(status: Record) -> str:
         *state_table(status["states"]),
         *_remarks(status),
     ]
+    if status["finish_failed"]:
+        lines.append(f"  the last `finish` failed: {one_line(status['finish_failed'])}")
     if status["last"]["trial"] > 0:
         lines.append(f"last: {show_trial(status['last'], with_idea=True)}")
     return "\n".join([*lines, f"next: {status['next']}"])
@@ -57,9 +59,15 @@ def show_finish(record: Record) -> str:
     if record["ok"]:
         tests = "and the full tests passed" if record["tests"] else "and the layout names no `test`"
         lines += [f"  the head validates, {tests}", *_remarks(record)]
-        return "\n".join([*lines, f"To merge: {record['merge']}"])
+        closing = f"To merge: {record['merge']}" if record["merge"] else "Nothing to merge."
+        return "\n".join([*lines, closing])
     lines += [f"  {one_line(record['reason'])}", *_remarks(record)]
-    return "\n".join([*lines, "The campaign stays open. Do not merge it as it is."])
+    closing = (
+        "Do not merge this branch. If the cause has passed, run `autocuda finish` again. If the "
+        "layout's `test` is wrong, or its `validate` let a bad edit in: `autocuda export DIR`, "
+        "correct the layout on your own branch, `autocuda start`, and `autocuda replay DIR`."
+    )
+    return "\n".join([*lines, closing])
 
 
 def _subject(trial: Record) -> str:
