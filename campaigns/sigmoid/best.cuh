@@ -18,7 +18,17 @@ struct alignas(16) Vector {
 };
 
 __device__ inline double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
-__device__ inline float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
+
+// Two special-function instructions, with none of the range checks of expf and IEEE division.
+// Rounding the exponent costs about |x| ULP, and subnormal results flush to zero.
+__device__ inline float sigmoid(float x) {
+  constexpr float log2e = 1.44269504f;
+  float power, y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -log2e));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1.0f + power));
+  return y;
+}
+
 __device__ inline __half sigmoid(__half x) { return __float2half(sigmoid(__half2float(x))); }
 
 template <class T>

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 constexpr unsigned block_x = 128, block_y = 2;
-constexpr int thread_rows = 2;
+constexpr int thread_rows = 4;
 constexpr unsigned max_grid_y = 65535;
 
 // 16 bytes is the widest access: it puts the most bytes in flight for each instruction.
