@@ -76,7 +76,8 @@ struct Words {
   }
   template <class Word> __device__ void settle(Word* at, Word word, Fault* fault) const {
     if (on_difference == Fault::none) *at = word;
-    else if (*at != word) report(fault, {on_difference, reinterpret_cast<unsigned char*>(at) - data});
+    else if (*at != word)
+      report(fault, {on_difference, reinterpret_cast<unsigned char*>(at) - data});
   }
 };
 

@@ -46,10 +46,12 @@ struct StreamingCase : Case {
       : in(count, distribution, shift.in), out(count, shift.out) {
     buffers = {&in, &out};
     label = size;
-    if (shift.in || shift.out) label += format(", pointers at in+%zu and out+%zu", shift.in, shift.out);
+    if (shift.in || shift.out)
+      label += format(", pointers at in+%zu and out+%zu", shift.in, shift.out);
   }
   bool yardstick(cudaStream_t stream) override {
-    HARNESS_CUDA(cudaMemcpyAsync(out.data(), in.data(), in.bytes(), cudaMemcpyDeviceToDevice, stream));
+    HARNESS_CUDA(
+        cudaMemcpyAsync(out.data(), in.data(), in.bytes(), cudaMemcpyDeviceToDevice, stream));
     return true;
   }
 

@@ -9,7 +9,7 @@ if(NOT NVBENCH_ROOT)
   find_program(AUTOCUDA_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" REQUIRED)
   execute_process(
     COMMAND "${AUTOCUDA_PYTHON}" -c
-            "from importlib.metadata import distribution as d; print(d('cuda-bench').locate_file(''))"
+            "import importlib.metadata as m; print(m.distribution('cuda-bench').locate_file(''))"
     OUTPUT_VARIABLE site OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   if(NOT site)
     set(site "${PROJECT_BINARY_DIR}/cuda-bench")

@@ -62,7 +62,8 @@ inline constexpr int product_tile = 64, product_depth = 16, product_reach = 4;
 
 // A block takes 64 of the probe's rows by 64 columns, and a thread 4 by 4 of those.
 template <class T>
-__global__ void __launch_bounds__(256) measure_shares(Probe probe, Product<T> p, WorstShares* worst) {
+__global__ void __launch_bounds__(256)
+    measure_shares(Probe probe, Product<T> p, WorstShares* worst) {
   constexpr int tile = product_tile, depth = product_depth, reach = product_reach;
   __shared__ double a_wide[depth][tile + 1], b_wide[depth][tile];
   __shared__ float a_narrow[depth][tile + 1], b_narrow[depth][tile];
@@ -86,7 +87,8 @@ __global__ void __launch_bounds__(256) measure_shares(Probe probe, Product<T> p,
 #pragma unroll
       for (int e = 0; e < reach * reach; ++e) {
         const int i = ty + 16 * (e / reach), j = tx + 16 * (e % reach);
-        dots[e / reach][e % reach].add({a_wide[k][i], a_narrow[k][i]}, {b_wide[k][j], b_narrow[k][j]});
+        dots[e / reach][e % reach].add({a_wide[k][i], a_narrow[k][i]},
+                                       {b_wide[k][j], b_narrow[k][j]});
       }
     }
     __syncthreads();
@@ -96,14 +98,16 @@ __global__ void __launch_bounds__(256) measure_shares(Probe probe, Product<T> p,
   unsigned long long kernel = 0;
 #pragma unroll
   for (int e = 0; e < reach * reach; ++e) {
-    const std::size_t row = row_at(ty + 16 * (e / reach)), column = column_at(tx + 16 * (e % reach));
+    const std::size_t row = row_at(ty + 16 * (e / reach)),
+                      column = column_at(tx + 16 * (e % reach));
     if (row >= p.m || column >= p.n) continue;
     const Dot<T>& dot = dots[e / reach][e % reach];
     const std::size_t index = row * p.n + column;
     plain = max(plain, __float_as_uint(dot.share(distance(widen(T(dot.plain)), dot.exact))));
     const double error = distance(widen(p.c[index]), dot.exact);
     if (!(error <= dot.floor()))
-      kernel = max(kernel, static_cast<unsigned long long>(__float_as_uint(dot.share(error))) << 32 | index);
+      kernel = max(
+          kernel, static_cast<unsigned long long>(__float_as_uint(dot.share(error))) << 32 | index);
   }
   if (plain > worst->plain) atomicMax(&worst->plain, plain);
   if (kernel > worst->kernel) atomicMax(&worst->kernel, kernel);

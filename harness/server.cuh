@@ -79,7 +79,7 @@ class Server {
     return word;
   }
 
-  // RTLD_LOCAL, with the module's hidden visibility, keeps the two sides' symbols and statics apart.
+  // RTLD_LOCAL, with a module's hidden visibility, keeps each side's symbols and statics apart.
   void load(const std::string& side, const std::string& path) {
     void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* symbol = module ? dlsym(module, "autocuda_entry") : nullptr;

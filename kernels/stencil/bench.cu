@@ -52,7 +52,8 @@ struct Stencil : StreamingCase<T> {
   }
   void compare(Probe probe) override {
     for_each(probe, std::size_t(nx) * ny,
-             StencilCheck<T>{this->in.data(), this->out.data(), std::size_t(nx), std::size_t(ny), alpha});
+             StencilCheck<T>{this->in.data(), this->out.data(), std::size_t(nx), std::size_t(ny),
+                             alpha});
   }
 
   int nx, ny;

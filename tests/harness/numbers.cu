@@ -23,7 +23,8 @@ int main() {
     const Wide e = exp_negative(x), s = e / (e + 1.0);
     std::printf("sigmoid %a %a %a\n", x, s.hi, s.lo);
   }
-  std::printf("ulp %a %a %a %a\n", ulp<__half>(1.5), ulp<__half>(0), ulp<float>(-0.75), ulp<double>(0));
+  std::printf("ulp %a %a %a %a\n", ulp<__half>(1.5), ulp<__half>(0), ulp<float>(-0.75),
+              ulp<double>(0));
   print_draws<__half>("uniform", uniform(12));
   print_draws<float>("uniform", uniform(12));
   print_draws<double>("uniform", uniform(12));

@@ -17,6 +17,12 @@ from autocuda.measure.lock import FileLock
 
 MAX_LINE_BYTES = 1 << 20
 
+# Once its stdin closes, as it does if the referee dies, this kills a command's group. It holds the
+# card's lock until the last thread is gone, so the referee need not wait for a context's teardown.
+_WATCHDOG = """read _
+kill -s KILL -- "-$1"
+while grep -qs '^State:.[^ZX]' /proc/"$1"/task/*/status; do sleep 0.02; done"""
+
 
 class Process(Protocol):
     def ask(self, line: str | None, timeout: float) -> str:
@@ -71,8 +77,7 @@ class LocalMachine:
             if self._halted:
                 raise KeyboardInterrupt
             self._running = {process for process in self._running if not process.closed}
-            # A server shares the card's lock, so nobody need wait while its context is torn down.
-            lock = self._card.descriptor if self._card and talk else None
+            lock = self._card.descriptor if self._card else None
             shared = [] if lock is None else [lock]
             process = _LocalProcess(command, folder, {**os.environ, **env}, log, talk, shared)
             self._running.add(process)
@@ -127,12 +132,12 @@ class _LocalProcess:
                 stdout=subprocess.PIPE if talk else output,
                 stderr=output,
                 bufsize=0,
-                pass_fds=shared,
                 start_new_session=True,
             )
-        # If the referee is killed, this pipe closes and the watchdog ends the command's group.
         self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self._child.pid}"],
+            ["/bin/sh", "-c", _WATCHDOG, "autocuda-watchdog", str(self._child.pid)],
+            cwd="/",
+            pass_fds=shared,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -183,10 +188,10 @@ class _LocalProcess:
     def close(self, wait: bool = True) -> None:
         self.kill()
         self.closed = True
-        self._watchdog.kill()
-        for process in (self._watchdog, self._child):
-            if wait:
-                process.wait()
-            for pipe in (process.stdin, process.stdout):
-                if pipe:
-                    pipe.close()
+        if wait:
+            self._child.wait()
+            self._watchdog.kill()
+            self._watchdog.wait()
+        for pipe in (self._child.stdin, self._child.stdout, self._watchdog.stdin):
+            if pipe:
+                pipe.close()
