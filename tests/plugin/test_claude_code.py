@@ -198,7 +198,7 @@ def test_discover_may_write_the_layout_and_nothing_else(claude, plugin, tmp_path
     assert "the kernel is kernel.sh" in talk.prompt
     assert talk.denied == forbidden
     assert "`editable`" in talk.outputs[0]
-    assert "the layout works" in talk.outputs[-1]
+    assert "dry run: every command ran" in talk.outputs[-1]
     assert project.read("project-layout.md") == LAYOUT.replace("timeout: 20", "timeout: 30")
     assert project.dirty() == ["?? project-layout.md"]
 

@@ -133,5 +133,5 @@ def require_unchanged(repo: Repository, start: Record) -> None:
     if changed := [name for name in known if now[name]["content"] != known[name]["content"]]:
         raise Refusal(
             f"{name_some(changed)} is protected and has changed since the campaign started. The "
-            "referee holds no copy: put it back, or finish and start a new campaign."
+            "referee holds no copy: put it back, or start a new campaign from another branch."
         )

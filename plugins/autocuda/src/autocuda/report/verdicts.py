@@ -13,7 +13,8 @@ def show_trial(trial: Record, with_idea: bool = False) -> str:
     parts = [f"trial {trial['trial']}", trial["status"]]
     if compared and trial["speedup"]:
         parts.append(speedup_with_interval(trial))
-    parts.append(f"kept as {trial['commit'][:7]}" if trial["commit"] else "not kept")
+    if trial["commit"] or compared:
+        parts.append(f"kept as {trial['commit'][:7]}" if trial["commit"] else "not kept")
     if steps := [f"{step} {s:.1f} s" for step, s in trial["seconds"].items() if step != "total"]:
         parts.append(f"({', '.join(steps)})")
     lines = ["  ".join(parts)]
