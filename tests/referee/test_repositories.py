@@ -100,6 +100,14 @@ def test_a_committed_build_product_never_stands_in_for_the_incumbent(toy):
     assert toy.trial("# only a comment")["status"] == "unchanged"
 
 
+def test_a_script_that_asks_git_for_the_root_stays_in_its_slot(toy):
+    ask = 'cd "$(git rev-parse --show-toplevel)" && git describe --always || exit 1\n'
+    toy.commit({"bench.sh": ask + TOY["bench.sh"].replace("built.sh", "kernel.sh")})
+    toy.start()
+    assert toy.trial("small=5")["status"] == "improved"
+    assert len(toy.git("worktree", "list").splitlines()) == 1
+
+
 def test_each_side_runs_its_own_python_code(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{toy.root}/parts", prepend=":")
     run = f"{sys.executable} -SB -c 'import cost; print(\"n=1 time:\", cost.ms)'\n"

@@ -221,6 +221,17 @@ class Arena:
         return self._benches[name].open()
 
 
+def machine_notes(environment: Record) -> list[str]:
+    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
+    notes = []
+    if others := environment["other_processes"]:
+        notes.append(f"other processes were using the GPU ({others}); stop them to cut the noise")
+    causes = (environment["clocks"] or {}).get("throttled_by") or []
+    if causes := [cause for cause in causes if cause != "power cap"]:
+        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
+    return notes
+
+
 @contextmanager
 def stopwatch(seconds: dict[str, float], step: str) -> Iterator[None]:
     began = time.monotonic()

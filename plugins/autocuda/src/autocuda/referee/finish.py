@@ -9,12 +9,11 @@ from pathlib import Path
 
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
-from autocuda.referee.arena import Arena, Build, Progress
+from autocuda.referee.arena import Arena, Build, Progress, machine_notes
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 from autocuda.referee.setting import Setting, higher_is_better, with_units
-from autocuda.referee.trial import machine_notes
 
 ROUNDS = 20
 

@@ -76,9 +76,7 @@ class Slots:
             return
         folder = slot.version.folder
         if slot.tree is None:
-            shutil.rmtree(slot.home, ignore_errors=True)
-            shutil.copytree(self._seed, folder, symlinks=True)
-            slot.version.products.mkdir()
+            self._make_afresh(slot)
         slot.tree, slot.built = tree, []
         links = [folder / name for name in self._start["submodules"]]
         for link in links:
@@ -102,6 +100,17 @@ class Slots:
         for home in self._homes():
             (home / "stamp.json").unlink(missing_ok=True)
             shutil.rmtree(home, ignore_errors=True)
+
+    def _make_afresh(self, slot: Slot) -> None:
+        home, repo = slot.home, self._repo
+        shutil.rmtree(home, ignore_errors=True)
+        shutil.copytree(self._seed, slot.version.folder, symlinks=True)
+        slot.version.products.mkdir()
+        # An unlisted git worktree, so a script that asks git for the root stays in the slot.
+        common = repo.root / repo.text("rev-parse", "--git-common-dir")
+        (home / "commondir").write_bytes(os.fsencode(os.path.relpath(common, home)) + b"\n")
+        (home / "HEAD").write_text(f"{self._start['from_commit']}\n")
+        (slot.version.folder / ".git").write_text("gitdir: ..\n")
 
     def _homes(self) -> list[Path]:
         return list(self.folder.glob("[0-9][0-9][0-9]"))

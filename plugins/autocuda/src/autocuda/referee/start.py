@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import re
 import shutil
 import tempfile
@@ -12,21 +11,19 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from autocuda.errors import Failure, Refusal, name_some
-from autocuda.measure.bench import CANDIDATE, YARDSTICK, Survey
 from autocuda.measure.gpu import choose_gpu
 from autocuda.project import LAYOUT_FILE
 from autocuda.project.globs import matches
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee import extras
-from autocuda.referee.arena import Arena, Build, Progress, stopwatch
+from autocuda.referee.arena import Arena, Build, Progress
+from autocuda.referee.baseline import measure_baseline
 from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
 from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
-from autocuda.referee.sampling import FEWEST_ROUNDS, WHOLE_RUN_LOOKS, Samples
-from autocuda.referee.setting import with_units
-from autocuda.referee.trial import machine_notes
+from autocuda.referee.sampling import WHOLE_RUN_LOOKS
 
 
 @dataclass
@@ -138,25 +135,25 @@ def _prove_baseline(
     (campaign.folder / ".gitignore").write_text("*\n")
     with Arena(campaign, record, layout, gpu, progress) as arena:
         build = Build(tree, campaign.trial_folder(0))
-        surveys, verdict = _measure(arena, build, layout, request.axes)
+        baseline = measure_baseline(arena, build, layout, request.axes)
         if request.dry_run:
             arena.run_tests(build)
 
     rounds = request.limits.max_pairs or WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
-    ample = round(max(request.limits.budget, 2 * rounds * verdict.pop("round_seconds")))
+    ample = round(max(request.limits.budget, 2 * rounds * baseline.round_seconds))
     commit = base
     if tree != repo.tree_of(base):
         commit = repo.commit(tree, base, "Describe the project's layout for autocuda\n")
     if edited:
-        verdict["notes"].append(f"builds leave out your uncommitted edits to {name_some(edited)}")
+        baseline.notes.append(f"builds leave out your uncommitted edits to {name_some(edited)}")
     record |= {
         "baseline": commit,
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
-        "benchmarks": {name: asdict(survey) for name, survey in surveys.items()},
+        "benchmarks": {name: asdict(survey) for name, survey in baseline.surveys.items()},
         "sitting": new_sitting(campaign, commit, edited, gpu),
     }
     pending = Pending(0, "baseline", base, [], tree, revert=False)
-    return record, trial_record(pending, verdict | {"commit": commit})
+    return record, trial_record(pending, baseline.verdict() | {"commit": commit})
 
 
 def _users_edits(repo: Repository, layout: Layout) -> list[str]:
@@ -179,94 +176,6 @@ def _users_edits(repo: Repository, layout: Layout) -> list[str]:
             f"The declared input {missing[0]} is missing. Add it, or correct {LAYOUT_FILE}."
         )
     return paths
-
-
-def _measure(
-    arena: Arena, build: Build, layout: Layout, axes: dict[str, list[str]]
-) -> tuple[dict[str, Survey], Record]:
-    seconds: dict[str, float] = {}
-    with stopwatch(seconds, "build"):
-        arena.build([build], [benchmark.name for benchmark in layout.benchmarks])
-    surveys, states, notes, round_seconds = {}, {}, [], 0.0
-    for name in (benchmark.name for benchmark in layout.benchmarks):
-        arena.progress(f"validating {name}")
-        with stopwatch(seconds, "validate"):
-            session = arena.open(name, {CANDIDATE: build.version}, build.logs)
-            session.validate(CANDIDATE)
-        with stopwatch(seconds, "measure"):
-            whole = surveys[name] = session.survey(CANDIDATE)
-            if not whole.states:
-                why = next(iter(whole.skipped.values()))
-                raise Failure("validation_error", f"every state of {name} was skipped: {why}")
-            survey, samples, sides = _narrowed(whole, axes), Samples(), [CANDIDATE, YARDSTICK]
-            session.warm_up(sides, survey)
-            sampler, lap = arena.sampler([(session, survey)], f"timing {name}"), dict[str, float]()
-            with stopwatch(lap, "rounds"):
-                for _ in range(FEWEST_ROUNDS):
-                    samples.take(sampler, sides, random.Random())
-        round_seconds += lap["rounds"] / FEWEST_ROUNDS
-        environment = arena.environment()
-        arena.close_sessions()
-        yardsticks = samples.typical(YARDSTICK)
-        for state, value in samples.typical(CANDIDATE).items():
-            states[state] = {
-                "before": value,
-                "after": value,
-                "speedup": 1.0,
-                "interval": [1.0, 1.0],
-            }
-            if state in yardsticks:
-                states[state] |= {
-                    "yardstick": yardsticks[state],
-                    "of_limit": yardsticks[state] / value,
-                }
-        notes += [
-            f"{state} is left out, as it is skipped: {why}" for state, why in whole.skipped.items()
-        ]
-        if survey.yardstick and survey.states and not yardsticks:
-            notes.append(f"{name} shows no share of its limit: {survey.yardstick} is not installed")
-
-    _require_known(axes, surveys)
-    timed = {name: _narrowed(survey, axes) for name, survey in surveys.items()}
-    notes += [
-        f"{name} is left out: --axis matches none of it" for name in timed if not timed[name].states
-    ]
-    timed = {name: survey for name, survey in timed.items() if survey.states}
-    if not timed:
-        raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")
-    return timed, {
-        "status": "baseline",
-        "reason": "the starting version builds and validates",
-        "speedup": 1.0,
-        "interval": [1.0, 1.0],
-        "states": with_units(states, timed),
-        "deficits": {},
-        "seconds": seconds,
-        "round_seconds": round_seconds,
-        "environment": environment,
-        "notes": notes + machine_notes(environment),
-    }
-
-
-def _narrowed(survey: Survey, axes: dict[str, list[str]]) -> Survey:
-    """An axis that a state lacks does not narrow it."""
-    states = {
-        state: point
-        for state, point in survey.states.items()
-        if all(point[axis] in values for axis, values in axes.items() if axis in point)
-    }
-    return replace(survey, states=states)
-
-
-def _require_known(axes: dict[str, list[str]], surveys: dict[str, Survey]) -> None:
-    points = [point for survey in surveys.values() for point in survey.states.values()]
-    for axis, values in axes.items():
-        known = dict.fromkeys(point[axis] for point in points if axis in point)
-        if not known:
-            names = ", ".join(dict.fromkeys(name for point in points for name in point)) or "none"
-            raise Refusal(f"There is no axis {axis}. The known axes are: {names}.")
-        if unknown := [value for value in values if value not in known]:
-            raise Refusal(f"{axis} has no value {unknown[0]}. Choose from: {', '.join(known)}.")
 
 
 def _as_refusal(failure: Failure) -> Refusal:

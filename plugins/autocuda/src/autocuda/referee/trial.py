@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
 from autocuda.project.sources import forbidden_names, language
-from autocuda.referee.arena import Arena, Build, Progress, stopwatch
+from autocuda.referee.arena import Arena, Build, Progress, machine_notes, stopwatch
 from autocuda.referee.campaign import Pending
 from autocuda.referee.ledger import Record, Standing
 from autocuda.referee.limits import KEPT
@@ -197,14 +197,3 @@ class _Trial:
             if yardstick := self.standing.states[name].get("yardstick"):
                 state |= {"yardstick": yardstick, "of_limit": yardstick / state["after"]}
         return states
-
-
-def machine_notes(environment: Record) -> list[str]:
-    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
-    notes = []
-    if others := environment["other_processes"]:
-        notes.append(f"other processes were using the GPU ({others}); stop them to cut the noise")
-    causes = (environment["clocks"] or {}).get("throttled_by") or []
-    if causes := [cause for cause in causes if cause != "power cap"]:
-        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
-    return notes

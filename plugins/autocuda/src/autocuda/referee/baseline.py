@@ -1,0 +1,108 @@
+"""Builds, validates and times the starting version, and settles which states a campaign times."""
+
+from __future__ import annotations
+
+import random
+import time
+from dataclasses import dataclass, field, replace
+
+from autocuda.errors import Failure, Refusal
+from autocuda.measure.bench import CANDIDATE, YARDSTICK, Session, Survey
+from autocuda.project.layout import Layout
+from autocuda.referee.arena import Arena, Build, machine_notes, stopwatch
+from autocuda.referee.ledger import Record
+from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
+from autocuda.referee.setting import with_units
+
+_NO_CHANGE = {"speedup": 1.0, "interval": [1.0, 1.0]}
+
+
+@dataclass
+class Baseline:
+    surveys: dict[str, Survey] = field(default_factory=dict)  # with the timed states only
+    states: dict[str, Record] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    round_seconds: float = 0.0  # for one sample of every state
+    environment: Record = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def verdict(self) -> Record:
+        return {
+            "status": "baseline",
+            "reason": "the starting version builds and validates",
+            **_NO_CHANGE,
+            "states": with_units(self.states, self.surveys),
+            "deficits": {},
+            "seconds": self.seconds,
+            "environment": self.environment,
+            "notes": self.notes + machine_notes(self.environment),
+        }
+
+    def time(self, arena: Arena, name: str, session: Session, survey: Survey) -> None:
+        samples, sides = Samples(), [CANDIDATE, YARDSTICK]
+        sampler = arena.sampler([(session, survey)], f"timing {name}")
+        session.warm_up(sides, survey)
+        began = time.monotonic()
+        for _ in range(FEWEST_ROUNDS):
+            samples.take(sampler, sides, random.Random())
+        self.round_seconds += (time.monotonic() - began) / FEWEST_ROUNDS
+        self.surveys[name], self.environment = survey, arena.environment()
+
+        yardsticks = samples.typical(YARDSTICK)
+        for state, value in samples.typical(CANDIDATE).items():
+            self.states[state] = {"before": value, "after": value, **_NO_CHANGE}
+            if yardstick := yardsticks.get(state):
+                self.states[state] |= {"yardstick": yardstick, "of_limit": yardstick / value}
+        for state, why in survey.skipped.items():
+            self.notes.append(f"{state} is left out, as it is skipped: {why}")
+        if survey.yardstick and not yardsticks:
+            self.notes.append(f"{name} has no yardstick, as {survey.yardstick} is not installed")
+
+
+def measure_baseline(
+    arena: Arena, build: Build, layout: Layout, axes: dict[str, list[str]]
+) -> Baseline:
+    """Raises Failure if the starting version fails, and Refusal if the axes match nothing."""
+    baseline, names, whole = Baseline(), [benchmark.name for benchmark in layout.benchmarks], {}
+    with stopwatch(baseline.seconds, "build"):
+        arena.build([build], names)
+    for name in names:
+        arena.progress(f"validating {name}")
+        with stopwatch(baseline.seconds, "validate"):
+            session = arena.open(name, {CANDIDATE: build.version}, build.logs)
+            session.validate(CANDIDATE)
+        with stopwatch(baseline.seconds, "measure"):
+            whole[name] = session.survey(CANDIDATE)
+            if not whole[name].states:
+                why = next(iter(whole[name].skipped.values()))
+                raise Failure("validation_error", f"every state of {name} was skipped: {why}")
+            if (survey := _narrowed(whole[name], axes)).states:
+                baseline.time(arena, name, session, survey)
+            else:
+                baseline.notes.append(f"{name} is left out, as --axis matches none of it")
+        arena.close_sessions()
+    _require_known(axes, whole)
+    if not baseline.surveys:
+        raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")
+    return baseline
+
+
+def _narrowed(survey: Survey, axes: dict[str, list[str]]) -> Survey:
+    """An axis that a state lacks does not narrow it."""
+    states = {
+        state: point
+        for state, point in survey.states.items()
+        if all(point[axis] in values for axis, values in axes.items() if axis in point)
+    }
+    return replace(survey, states=states)
+
+
+def _require_known(axes: dict[str, list[str]], surveys: dict[str, Survey]) -> None:
+    points = [point for survey in surveys.values() for point in survey.states.values()]
+    for axis, values in axes.items():
+        known = dict.fromkeys(point[axis] for point in points if axis in point)
+        if not known:
+            names = ", ".join(dict.fromkeys(name for point in points for name in point)) or "none"
+            raise Refusal(f"There is no axis {axis}. The known axes are: {names}.")
+        if unknown := [value for value in values if value not in known]:
+            raise Refusal(f"{axis} has no value {unknown[0]}. Choose from: {', '.join(known)}.")
