@@ -60,3 +60,15 @@ def test_back_on_the_users_branch_the_layout_can_be_had_again(started):
     assert started.trial("small=5")["status"] == "improved"
     shutil.rmtree(started.root / "experiments")
     assert "Its commits are safe" in started.refusal("resume", "t")
+
+
+def test_a_second_campaign_builds_on_the_first_and_its_slots_may_be_deleted(started):
+    started.trial("small=5")
+    started.run("finish")
+    started.run("start", "--tag", "u")
+    shutil.rmtree(started.root / "experiments/u/.slots")
+    (started.root / "experiments/u/standing.json").unlink(missing_ok=True)
+    trial = started.trial("small=2")
+    assert (trial["trial"], trial["states"]["toy 1"]["speedup"]) == (1, pytest.approx(2.5))
+    assert not list(started.root.glob("experiments/u/.slots/*/project/experiments/*"))
+    assert started.run("status", "--tag", "t")["state"] == "finished"
