@@ -22,6 +22,10 @@ class Failure(Exception):
         self.log = log
         self.killed = killed  # whether a command was cut short, and so may have left a mess
 
+    def details(self, root: Path) -> dict[str, str | None]:
+        """For a ledger record, with the log's path from the project's root."""
+        return {"reason": self.reason, "log": str(self.log.relative_to(root)) if self.log else None}
+
 
 def name_some(names: list[str], most: int = 5) -> str:
     """Lists names for a message, without flooding it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -74,6 +74,15 @@ class Bench(Protocol):
 
     def open(self) -> Session:
         """Returns at once."""
+
+
+def merge_rounds(rounds: Iterable[Round]) -> Round:
+    """One round from a round of each of several benchmarks."""
+    merged: Round = {}
+    for one in rounds:
+        for side, values in one.items():
+            merged.setdefault(side, {}).update(values)
+    return merged
 
 
 def state_name(benchmark: str, label: str) -> str:

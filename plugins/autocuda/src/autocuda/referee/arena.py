@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from autocuda.errors import Failure
-from autocuda.measure.bench import Bench, Round, Session, Survey, Version
+from autocuda.measure.bench import Bench, Round, Session, Survey, Version, merge_rounds
 from autocuda.measure.gpu import Gpu, toolkit_version
 from autocuda.measure.machine import LocalMachine
 from autocuda.measure.paired import PairedBench
@@ -175,11 +175,7 @@ class Arena:
             nonlocal rounds
             rounds += 1
             self.progress(f"{doing}, round {rounds}")
-            merged: Round = {}
-            for session, survey in sessions:
-                for side, values in session.sample(sides, survey).items():
-                    merged.setdefault(side, {}).update(values)
-            return merged
+            return merge_rounds(session.sample(sides, survey) for session, survey in sessions)
 
         return sample
 

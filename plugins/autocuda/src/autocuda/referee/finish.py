@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, merge_rounds
 from autocuda.referee.arena import Arena, Build, Progress, machine_notes
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
@@ -44,8 +44,7 @@ def finish(campaign: Campaign, progress: Progress) -> Record:
             record["tests"] = "failed"  # until they return
             record["tests"] = "passed" if arena.run_tests(head) else None
         except Failure as failure:
-            record["reason"] = failure.reason
-            record["log"] = str(failure.log.relative_to(repo.root)) if failure.log else None
+            record |= failure.details(repo.root)
         else:
             target = start["from_branch"] or start["from_commit"]
             switch = ["git", "switch", *([] if start["from_branch"] else ["--detach"]), target]
@@ -75,11 +74,7 @@ def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs:
         each.append(samples.rounds)
         environment = arena.environment()
         arena.close_sessions()
-    merged = Samples(higher_is_better(setting.surveys))
-    for rounds in zip(*each, strict=False):
-        merged.rounds.append(
-            {side: {s: v for r in rounds for s, v in r.get(side, {}).items()} for side in sides}
-        )
-    summary = merged.summary()
+    rounds = [merge_rounds(together) for together in zip(*each, strict=False)]
+    summary = Samples(higher_is_better(setting.surveys), rounds).summary()
     summary["states"] = with_units(summary["states"], setting.surveys)
     return summary | {"environment": environment, "notes": machine_notes(environment)}

@@ -26,16 +26,14 @@ class Standing:
 
     offset: int = 0
     start: Record = field(default_factory=dict)
-    sitting: Record = field(
-        default_factory=dict
-    )  # the GPU and the user's edits, at start or resume
+    # The GPU and the user's own edits, as of the last `start` or `resume`.
+    sitting: Record = field(default_factory=dict)
     head: str = ""
     trials: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     deficits: dict[str, list[float]] = field(default_factory=dict)
-    states: dict[str, Record] = field(
-        default_factory=dict
-    )  # each at the head, against the baseline
+    # Each state at the head, against the baseline.
+    states: dict[str, Record] = field(default_factory=dict)
     last: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     finished: bool = False

@@ -111,8 +111,7 @@ class _Trial:
         try:
             verdict = self._verdict(incumbent)
         except Failure as failure:
-            log = str(failure.log.relative_to(self.repo.root)) if failure.log else None
-            verdict = {"status": failure.status, "reason": failure.reason, "log": log}
+            verdict = {"status": failure.status, **failure.details(self.repo.root)}
         verdict["environment"] = self.arena.environment()
         verdict["notes"] = self.candidate.notes + self.build.notes
         verdict["notes"] += machine_notes(verdict["environment"])
