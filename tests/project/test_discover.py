@@ -31,4 +31,4 @@ def test_another_project_gets_a_skeleton_that_cannot_start_and_is_never_overwrit
         None,
         mine,
     )
-    assert parse_layout(mine.encode()).benchmarks[0].editable == ['src/a "b": c.cu']
+    assert parse_layout(mine.encode()).benchmarks[0].patterns == ['src/a "b": c.cu']

@@ -27,7 +27,10 @@ class PairedBench:
         self._commands, self._timeout = benchmark.paired, benchmark.timeout
         self._shell = shell
         self._server = shared / f"{self.name}.server"
-        if shell.gpu is None and "{arch}" in self._commands.server + self._commands.module:
+        if (
+            shell.gpu is None
+            and "{arch}" in self._commands.server.command + self._commands.module.command
+        ):
             raise Refusal(
                 f"The benchmark {self.name} needs an NVIDIA GPU, and none was found. Run "
                 "`autocuda doctor`, or try `autocuda demo`, which also works without one."
@@ -36,12 +39,15 @@ class PairedBench:
     def set_up(self, version: Version, logs: Path) -> None:
         if not self._shell.machine.exists(self._server):
             self._make(
-                self._commands.server, self._server, version, logs / f"{self.name}.server.log"
+                self._commands.server.command,
+                self._server,
+                version,
+                logs / f"{self.name}.server.log",
             )
 
     def build(self, version: Version, logs: Path) -> None:
         module = _module(self.name, version)
-        self._make(self._commands.module, module, version, logs / f"{self.name}.build.log")
+        self._make(self._commands.module.command, module, version, logs / f"{self.name}.build.log")
 
     def can_open_early(self) -> bool:
         return self._shell.machine.exists(self._server)

@@ -15,6 +15,9 @@ class Results:
     values: dict[str, float] = field(default_factory=dict)
     axes: dict[str, dict[str, str]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # the reason for each
+    failed: dict[str, str] = field(default_factory=dict)  # errors that the benchmark reports
+    readings: dict[str, int] = field(default_factory=dict)  # how many lines gave each value
+    bytes_moved: dict[str, float] = field(default_factory=dict)  # by one call, where it is stated
 
 
 def measurement(value: object, state: str) -> float:

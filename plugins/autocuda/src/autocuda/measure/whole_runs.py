@@ -28,7 +28,9 @@ class WholeRunBench:
         command, timeout = self._benchmark.build, self._benchmark.timeout
         if command:
             log = logs / f"{self.name}.build.log"
-            self._shell.run("the build", command, version.folder, log, timeout, "build_error")
+            self._shell.run(
+                "the build", command.command, version.folder, log, timeout, "build_error"
+            )
 
     def can_open_early(self) -> bool:
         return False
@@ -43,7 +45,11 @@ class _Session:
     def __init__(self, benchmark: Benchmark, shell: Shell) -> None:
         assert benchmark.check and benchmark.run and benchmark.metric
         self._name, self._timeout = benchmark.name, benchmark.timeout
-        self._check, self._command, self._metric = benchmark.check, benchmark.run, benchmark.metric
+        self._check, self._command, self._metric = (
+            benchmark.check.command,
+            benchmark.run.command,
+            benchmark.metric,
+        )
         self._shell = shell
         self._sides: dict[str, tuple[Version, Path]] = {}
 

@@ -2,88 +2,34 @@
 
 from __future__ import annotations
 
-import re
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
-import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from autocuda.errors import Refusal
 from autocuda.project import LAYOUT_FILE
+from autocuda.project.fields import (
+    Command,
+    Environment,
+    ProjectPath,
+    Seconds,
+    Strict,
+    Weight,
+    one_or_more,
+)
+from autocuda.project.front_matter import read_front_matter
 from autocuda.project.globs import matches
-from autocuda.text import decode
+from autocuda.project.metric import Metric
+from autocuda.project.regions import Editable
 
-SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9}
-MAX_BYTES = 1 << 20
-
-
-def _inside_project(path: str) -> str:
-    parts = PurePosixPath(path).parts
-    if not parts or parts[0] == "/" or ".." in parts:
-        raise ValueError(f"{path!r} must be a path inside the project, relative to its root")
-    return "/".join(parts)
+Names = Annotated[list[str], BeforeValidator(one_or_more)]
+Paths = Annotated[list[ProjectPath], BeforeValidator(one_or_more)]
+Sanitizers = Annotated[
+    list[Literal["memcheck", "racecheck", "initcheck", "synccheck"]], BeforeValidator(one_or_more)
+]
 
 
-def _command(text: str) -> str:
-    if not text.strip() or text.startswith("TODO"):
-        raise ValueError("a shell command is still to be filled in here")
-    return text
-
-
-ProjectPath = Annotated[str, AfterValidator(_inside_project)]
-Command = Annotated[str, AfterValidator(_command)]
-Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Metric(_Strict):
-    format: Literal["regex", "nvbench"]
-    pattern: str | None = None
-    unit: str = ""
-    better: Literal["lower", "higher"] = "lower"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"format": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _complete(self) -> Metric:
-        if self.format != "regex":
-            if self.pattern is not None or self.unit or self.better != "lower":
-                raise ValueError(f"the {self.format} format takes no pattern, unit or better")
-            return self
-        try:
-            groups = re.compile(self.pattern or "").groupindex
-        except re.error as error:
-            raise ValueError(f"the pattern is no regular expression: {error}") from None
-        if "value" not in groups:
-            raise ValueError(r"the regex format needs a pattern with a group (?P<value>\S+)")
-        if self.unit not in SECONDS_PER_UNIT and "better" not in self.model_fields_set:
-            raise ValueError("give a unit of time (s, ms, us, ns), or add better: higher or lower")
-        if self.unit in SECONDS_PER_UNIT and self.better == "higher":
-            raise ValueError(f"{self.unit} is a time, so lower is better")
-        return self
-
-    @property
-    def result_unit(self) -> str:
-        """Times are read as seconds."""
-        return "s" if self.format != "regex" or self.unit in SECONDS_PER_UNIT else self.unit
-
-
-class Paired(_Strict):
+class Paired(Strict):
     """Commands that each write one file to {out}; see docs/paired-protocol.md."""
 
     server: Command
@@ -91,47 +37,90 @@ class Paired(_Strict):
 
     @field_validator("server", "module")
     @classmethod
-    def _writes_out(cls, command: str) -> str:
-        if "{out}" not in command:
+    def _writes_out(cls, step: Command) -> Command:
+        if "{out}" not in step.command:
             raise ValueError("the command must write its product to {out}")
-        return command
+        return step
 
 
-class Benchmark(_Strict):
+class Sabotage(Strict):
+    """An edit that makes the result wrong, for `autocuda check` to try beside its own."""
+
+    file: ProjectPath
+    replace: str = Field(min_length=1)
+    replacement: str = Field(alias="with")
+
+
+class Reference(Strict):
+    """A folder, file or address for the agent to read."""
+
+    source: str = Field(min_length=1)
+    why: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_source(cls, value: Any) -> Any:
+        return {"source": value} if isinstance(value, str) else value
+
+
+class Benchmark(Strict):
     name: str = Field(pattern=r"^\w[\w.+-]*$", max_length=64)
-    editable: list[ProjectPath] = Field(min_length=1)
-    forbid: list[str] = []
+    editable: Annotated[list[Editable], Field(min_length=1), BeforeValidator(one_or_more)]
+    forbid: Names = []
+    allow: Names = []
+    weight: Weight | None = None
     timeout: Seconds = 600
     build: Command | None = None
     check: Command | None = Field(default=None, alias="validate")
     run: Command | None = None
     metric: Metric | None = None
     paired: Paired | None = None
+    sanitize: Sanitizers = []
+    sabotage: list[Sabotage] = []
 
     @model_validator(mode="after")
     def _one_way_to_measure(self) -> Benchmark:
-        whole_runs = {"validate": self.check, "run": self.run, "metric": self.metric}
-        if self.paired and (self.build or any(whole_runs.values())):
-            raise ValueError("paired takes the place of build, validate, run and metric")
-        missing = [key for key, value in whole_runs.items() if value is None]
-        if missing and not self.paired:
+        if self.paired:
+            if self.build or self.check or self.run or self.metric:
+                raise ValueError("paired takes the place of build, validate, run and metric")
+        elif missing := [key for key in ("run", "metric") if getattr(self, key) is None]:
             raise ValueError(f"add {' and '.join(missing)}")
+        elif self.run and not self.check and not self.run.has_patterns:
+            raise ValueError(
+                "nothing checks the result: add validate, or give run a pass or fail pattern"
+            )
         return self
 
+    @property
+    def patterns(self) -> list[str]:
+        return [entry.file for entry in self.editable]
 
-class Layout(_Strict):
+    def entries_for(self, path: str) -> list[Editable]:
+        return [entry for entry in self.editable if matches(path, [entry.file])]
+
+    def commands(self) -> list[Command]:
+        paired = [self.paired.server, self.paired.module] if self.paired else []
+        return [step for step in (*paired, self.build, self.check, self.run) if step]
+
+
+class Layout(Strict):
     version: Literal[1] = Field(alias="schema")
     benchmarks: list[Benchmark] = Field(min_length=1)
-    inputs: list[ProjectPath] = []
+    inputs: Paths = []
+    side_effects: Paths = []
+    env: Environment = Field(default_factory=dict)
+    setup: Command | None = None
+    setup_timeout: Seconds = 3600
     test: Command | None = None
     test_timeout: Seconds = 3600
+    references: Annotated[list[Reference], BeforeValidator(one_or_more)] = []
 
     @field_validator("benchmarks")
     @classmethod
     def _distinct(cls, benchmarks: list[Benchmark]) -> list[Benchmark]:
         names = [benchmark.name for benchmark in benchmarks]
         if repeated := {name for name in names if names.count(name) > 1}:
-            raise ValueError(f"two benchmarks are named {min(repeated)}")
+            raise ValueError(f"two benchmarks are named {min(repeated)}; rename one")
         return benchmarks
 
     def select(self, names: list[str]) -> Layout:
@@ -143,60 +132,21 @@ class Layout(_Strict):
         return self.model_copy(update={"benchmarks": chosen})
 
     def edited_by(self, paths: list[str]) -> list[Benchmark]:
-        """The benchmarks for which any of these files is editable."""
-        paths = [path for path in paths if not matches(path, [LAYOUT_FILE, *self.inputs])]
-        return [b for b in self.benchmarks if any(matches(path, b.editable) for path in paths)]
+        """The benchmarks for which any of these files is editable, in whole or in part."""
+        never = [LAYOUT_FILE, *self.inputs, *self.side_effects]
+        paths = [path for path in paths if not matches(path, never)]
+        return [b for b in self.benchmarks if any(matches(path, b.patterns) for path in paths)]
 
-    def commands(self) -> list[str]:
-        found = [self.test]
-        for b in self.benchmarks:
-            found += [b.paired.server, b.paired.module] if b.paired else [b.build, b.check, b.run]
-        return [command for command in found if command]
+    def entries_for(self, path: str) -> list[Editable]:
+        return [entry for b in self.edited_by([path]) for entry in b.entries_for(path)]
+
+    def commands(self) -> list[Command]:
+        own = [step for step in (self.setup, self.test) if step]
+        return own + [step for benchmark in self.benchmarks for step in benchmark.commands()]
 
     def is_editable(self, path: str) -> bool:
         return bool(self.edited_by([path]))
 
 
 def parse_layout(data: bytes) -> Layout:
-    if len(data) > MAX_BYTES:
-        raise Refusal(f"{LAYOUT_FILE} is over 1 MiB. Move the long text to another file.")
-    text = decode(data)
-    found = re.match(r"(\s*---[ \t]*\n.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)
-    if not found:
-        raise Refusal(
-            f"{LAYOUT_FILE} must open with YAML between two lines of `---`. Add them, or delete "
-            "the file and run `autocuda discover`."
-        )
-    front = found[1]
-    if "\ufffd" in front:
-        raise Refusal(f"{LAYOUT_FILE} is not UTF-8. Save it as UTF-8.")
-    try:
-        return Layout.model_validate(yaml.safe_load(front))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", error)
-        advice = "Correct the YAML; patterns and commands are safest in 'single quotes'."
-        raise Refusal(f"{LAYOUT_FILE}{where}: {problem}. {advice}") from None
-    except ValidationError as error:
-        problems = "\n".join(
-            _describe(front, e["loc"], e["type"], e["msg"]) for e in error.errors()
-        )
-        raise Refusal(f"Correct {LAYOUT_FILE}:\n{problems}") from None
-
-
-def _describe(front: str, location: tuple[int | str, ...], kind: str, message: str) -> str:
-    node = yaml.compose(front, Loader=yaml.SafeLoader)
-    line = 0
-    for step in location:
-        if isinstance(node, yaml.MappingNode):
-            entry = next((pair for pair in node.value if pair[0].value == step), None)
-            if entry is None:
-                break
-            line, node = entry[0].start_mark.line, entry[1]
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-            line = node.start_mark.line
-    plain = {"extra_forbidden": "there is no such key", "model_type": "expected `key: value` lines"}
-    message = plain.get(kind, message.removeprefix("Value error, "))
-    return f"  line {line + 1}, {'.'.join(map(str, location)) or 'front matter'}: {message}"
+    return read_front_matter(data, Layout)

@@ -13,7 +13,7 @@ def propose_edit(setting: Setting, message: str, simplify: bool, revert: bool) -
             f"new files that are not editable were left out: {name_some(edit.left_out, 3)}"
         )
     if not edit.paths:
-        editable = [pattern for b in setting.layout.benchmarks for pattern in b.editable]
+        editable = [pattern for b in setting.layout.benchmarks for pattern in b.patterns]
         problem = "; ".join(["There is no edit to judge", *notes])
         raise Refusal(f"{problem}. Change one of {name_some(editable)} first.")
     return Candidate(message, edit.tree, simplify, in_working_tree=True, revert=revert, notes=notes)

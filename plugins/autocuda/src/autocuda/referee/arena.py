@@ -140,7 +140,9 @@ class Arena:
         if command := self._layout.test:
             self.progress("running the full tests")
             log, timeout = build.logs / "test.log", self._layout.test_timeout
-            self.shell.run("`test`", command, build.version.folder, log, timeout, "runtime_error")
+            self.shell.run(
+                "`test`", command.command, build.version.folder, log, timeout, "runtime_error"
+            )
         return bool(command)
 
     def hold_gpu(self) -> None:

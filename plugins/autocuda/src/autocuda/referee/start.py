@@ -72,7 +72,7 @@ def _read_layout(root: Path) -> Layout:
         raise Refusal(f"There is no {LAYOUT_FILE} in {root}. Run `autocuda discover`.")
     layout = parse_layout((root / LAYOUT_FILE).read_bytes())
     into_project = re.compile(rf"(?<![\w./-]){re.escape(str(root))}(?![\w.-])")
-    if absolute := next(filter(into_project.search, layout.commands()), None):
+    if absolute := next(filter(into_project.search, (c.command for c in layout.commands())), None):
         raise Refusal(
             f"The command `{absolute}` names the project's own folder, so it would use your files "
             f"and not the version on trial. Make its paths relative in {LAYOUT_FILE}."
@@ -166,7 +166,7 @@ def _users_edits(repo: Repository, layout: Layout) -> list[str]:
         )
     files = list(repo.entries("HEAD"))
     for benchmark in layout.benchmarks:
-        if not any(matches(path, benchmark.editable) for path in files):
+        if not any(matches(path, benchmark.patterns) for path in files):
             raise Refusal(
                 f"No committed file matches {benchmark.name}'s editable list. Correct it in "
                 f"{LAYOUT_FILE}, or commit the files."

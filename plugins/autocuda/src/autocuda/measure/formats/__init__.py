@@ -3,7 +3,7 @@
 from autocuda.measure.formats.nvbench import read_nvbench
 from autocuda.measure.formats.regex import read_regex
 from autocuda.measure.results import Results, Unreadable
-from autocuda.project.layout import Metric
+from autocuda.project.metric import Metric
 from autocuda.text import decode
 
 MAX_BYTES = 256 << 20

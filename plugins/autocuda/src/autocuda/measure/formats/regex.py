@@ -4,7 +4,7 @@ import re
 from statistics import median
 
 from autocuda.measure.results import Results, Unreadable, measurement
-from autocuda.project.layout import SECONDS_PER_UNIT, Metric
+from autocuda.project.metric import SECONDS_PER_UNIT, Metric
 
 
 def read_regex(text: str, metric: Metric) -> Results:
