@@ -1,6 +1,7 @@
 """What one run of a benchmark reports, whatever its format."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 
@@ -10,12 +11,15 @@ class Unreadable(Exception):
 
 @dataclass
 class Results:
-    """States are named as the benchmark names them; a lone, unnamed state is ""."""
+    """States are named as the benchmark names them; a lone, unnamed state is "".
+
+    Each is in just one of `values`, `skipped` and `failed`, and always in `axes`.
+    """
 
     values: dict[str, float] = field(default_factory=dict)
     axes: dict[str, dict[str, str]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # the reason for each
-    failed: dict[str, str] = field(default_factory=dict)  # errors that the benchmark reports
+    failed: dict[str, str] = field(default_factory=dict)  # reported errors and unusable figures
     readings: dict[str, int] = field(default_factory=dict)  # how many lines gave each value
     bytes_moved: dict[str, float] = field(default_factory=dict)  # by one call, where it is stated
 
@@ -28,5 +32,8 @@ def measurement(value: object, state: str) -> float:
         number = math.nan
     if isinstance(value, bool) or not 1e-100 < number < 1e100:
         subject = f"the value for {state}" if state else "the value"
-        raise Unreadable(f"{subject} is {str(value)[:40]}, not a finite number above zero")
+        shown = "missing" if value is None or value == "" else str(value)[:40]
+        localised = isinstance(value, str) and re.search(r"\d[,'\s]\d", value)
+        cause = " (it has a decimal comma or a separator)" if localised else ""
+        raise Unreadable(f"{subject} is {shown}, not a finite number above zero{cause}")
     return number

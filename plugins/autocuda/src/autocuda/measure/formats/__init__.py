@@ -1,19 +1,50 @@
-"""Result formats, one to a file."""
+"""Result formats, one to a file. Each reader yields rows, which become the results here."""
 
+from autocuda.measure.formats.best_of import best_of
+from autocuda.measure.formats.encodings import as_text
+from autocuda.measure.formats.gbench import read_gbench
+from autocuda.measure.formats.hyperfine import read_hyperfine
 from autocuda.measure.formats.nvbench import read_nvbench
+from autocuda.measure.formats.pytest_benchmark import read_pytest_benchmark
 from autocuda.measure.formats.regex import read_regex
+from autocuda.measure.formats.rows import Row, collect
 from autocuda.measure.results import Results, Unreadable
 from autocuda.project.metric import Metric
-from autocuda.text import decode
 
 MAX_BYTES = 256 << 20
+
+_JSON_READERS = {
+    "nvbench": read_nvbench,
+    "gbench": read_gbench,
+    "pytest-benchmark": read_pytest_benchmark,
+    "hyperfine": read_hyperfine,
+}
 
 
 def read_results(data: bytes, metric: Metric) -> Results:
     """Times come back in seconds. Raises Unreadable."""
+    if metric.format == "wall":
+        raise Unreadable("the wall format times the command itself, and reads no results")
     if len(data) > MAX_BYTES:
         raise Unreadable("the results are over 256 MiB")
-    text = decode(data)
-    if not text.strip():
+    text = as_text(data)
+    if not text or text.isspace():
         raise Unreadable("the results are empty")
-    return read_regex(text, metric) if metric.format == "regex" else read_nvbench(text)
+    rows = _rows(text, metric)
+    if not rows:
+        raise Unreadable("the results hold no state; see that the command's filter selects one")
+    results = collect(rows)  # before best-of too, which would hide two rows of one name
+    return collect(best_of(rows, metric.best_of, metric.better)) if metric.best_of else results
+
+
+def _rows(text: str, metric: Metric) -> list[Row]:
+    if metric.format == "regex":
+        return read_regex(text, metric)
+    try:
+        return _JSON_READERS[metric.format](text)
+    except KeyError as key:
+        raise Unreadable(f"the JSON is not {metric.format}'s: an entry lacks {key}") from None
+    except (TypeError, AttributeError) as error:
+        raise Unreadable(
+            f"the JSON is not {metric.format}'s: a field is of the wrong kind ({error})"
+        ) from None

@@ -1,54 +1,75 @@
 """nvbench's JSON. A state's figure is its mean GPU time with a cold cache."""
 
-import json
 import re
 from typing import Any
 
-from autocuda.measure.results import Results, Unreadable, measurement
+from autocuda.measure.formats.json_report import entries
+from autocuda.measure.formats.names import with_benchmark
+from autocuda.measure.formats.rows import Row, positive
 
+_COLD, _BATCH = "nv/cold/time/gpu/mean", "nv/batch/time/gpu/mean"
+_BANDWIDTH = "nv/cold/bw/global/bytes_per_second"
 # In order of preference: a benchmark may be batch-only or CPU-only.
-_TIMES = ("nv/cold/time/gpu/mean", "nv/batch/time/gpu/mean", "nv/cpu_only/time/cpu/mean")
+_TIMES = (_COLD, _BATCH, "nv/cpu_only/time/cpu/mean")
+# Before version 1, summaries had titles and no tags.
+_OLD_TITLES = {
+    "Average GPU Time (Cold)": _COLD,
+    "Average GPU Time (Batch)": _BATCH,
+    "Average Global Memory Throughput": _BANDWIDTH,
+}
 
 
-def read_nvbench(text: str) -> Results:
-    # With `--json stdout`, other lines may come first.
-    opening = re.search(r"^[ \t]*(\{)", text, re.MULTILINE)
-    try:
-        document, _ = json.JSONDecoder().raw_decode(text, opening.start(1) if opening else 0)
-        results = _read(document["benchmarks"])
-    except (ValueError, RecursionError) as error:
-        raise Unreadable(f"the results are not JSON ({error}); run with --json {{out}}") from None
-    except (KeyError, TypeError, AttributeError) as error:
-        raise Unreadable(f"the JSON is not nvbench's ({error!r})") from None
-    if not results.values and not results.skipped:
-        raise Unreadable("the results hold no state")
-    return results
-
-
-def _read(benchmarks: list[dict[str, Any]]) -> Results:
-    results = Results()
+def read_nvbench(text: str) -> list[Row]:
+    """The benchmark and the device are named, and are axes, only where there are several."""
+    benchmarks = entries(text, "nvbench")
+    rows = []
     for benchmark in benchmarks:
-        states = benchmark["states"] or []
-        if isinstance(states, dict):
-            raise Unreadable("the JSON is from an nvbench older than its version 1 schema")
+        states = _named(benchmark["states"])
         several_devices = len({state.get("device") for state in states}) > 1
         for state in states:
-            label = state["name"] if several_devices else re.sub(r"^Device=\d+", "", state["name"])
-            name = f"{benchmark['name'] if len(benchmarks) > 1 else ''} {label.strip()}".strip()
-            if name in results.axes:
-                raise Unreadable(f"two states are named {name or benchmark['name']}")
-            results.axes[name] = {a["name"]: str(a["value"]) for a in state["axis_values"] or []}
-            if state.get("is_skipped"):
-                results.skipped[name] = str(state.get("skip_reason") or "no reason given")
+            name = state["name"]
+            axes = {str(axis["name"]): str(axis["value"]) for axis in _named(state["axis_values"])}
+            if several_devices:
+                axes = {"Device": str(state.get("device")), **axes}
             else:
-                results.values[name] = measurement(_time(state), name)
-    return results
+                name = re.sub(r"^Device=\d+", "", name)
+            if len(benchmarks) > 1:
+                name = f"{benchmark['name']} {name.strip()}"
+                axes = with_benchmark(str(benchmark["name"]), axes)
+            rows.append(_measured(Row(name.strip(), axes), state))
+    return rows
 
 
-def _time(state: dict[str, Any]) -> Any:
-    summaries = {summary["tag"]: summary for summary in state.get("summaries") or []}
-    for tag in _TIMES:
-        for datum in summaries.get(tag, {}).get("data", []):
-            if datum["name"] == "value":
-                return datum["value"]
-    return "missing"
+def _named(items: Any) -> list[dict[str, Any]]:
+    """Version 1 lists things that carry their names; the schema before it maps names to them."""
+    if isinstance(items, dict):
+        return [item | {"name": name} for name, item in items.items()]
+    return list(items or [])
+
+
+def _measured(row: Row, state: dict[str, Any]) -> Row:
+    if state.get("is_skipped"):
+        row.skipped = str(state.get("skip_reason") or "no reason given")
+        return row
+    figures = _figures(state.get("summaries"))
+    row.value = row.accept(next((figures[tag] for tag in _TIMES if tag in figures), None))
+    # The bandwidth covers all declared traffic; only traffic with a column has a summary.
+    row.bytes_moved = positive(figures.get(_BANDWIDTH)) * positive(figures.get(_COLD)) or sum(
+        positive(size)
+        for tag, size in figures.items()
+        if tag.startswith(("nv/gmem/reads/", "nv/gmem/writes/"))
+    )
+    return row
+
+
+def _figures(summaries: Any) -> dict[str, Any]:
+    if isinstance(summaries, dict):
+        return {
+            tag: summaries[title].get("value", {}).get("value")
+            for title, tag in _OLD_TITLES.items()
+            if title in summaries
+        }
+    return {
+        summary["tag"]: {d["name"]: d["value"] for d in summary.get("data") or []}.get("value")
+        for summary in summaries or []
+    }

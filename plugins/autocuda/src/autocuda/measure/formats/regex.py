@@ -1,34 +1,96 @@
-"""Any text, through a pattern. The group `value` is the figure; other named groups are axes."""
+"""Any text, through a pattern. The group `value` is the figure and `unit` its unit.
+
+Other named groups are axes. Those of the label apply to the matches after it.
+"""
 
 import re
+from array import array
+from collections.abc import Iterator
+from functools import cache
 from statistics import median
 
-from autocuda.measure.results import Results, Unreadable, measurement
-from autocuda.project.metric import SECONDS_PER_UNIT, Metric
+from autocuda.measure.formats.capture import Capture
+from autocuda.measure.formats.names import name_from
+from autocuda.measure.formats.numbers import plain
+from autocuda.measure.formats.rows import Row
+from autocuda.measure.formats.units import scale
+from autocuda.measure.results import Unreadable
+from autocuda.project.metric import Metric
+
+_MOST_STATES = 100_000
 
 
-def read_regex(text: str, metric: Metric) -> Results:
+def read_regex(text: str, metric: Metric) -> list[Row]:
     """A state that is printed several times counts by its median."""
-    results = Results()
-    readings: dict[str, list[float]] = {}
-    for found in re.finditer(metric.pattern or "", text, re.MULTILINE):
-        axes = {name: part.strip() for name, part in found.groupdict().items() if part is not None}
-        figure = axes.pop("value", "")
-        state = " ".join(
-            part if name == "state" else f"{name}={part}" for name, part in axes.items()
-        )
-        readings.setdefault(state, []).append(measurement(_plain(figure), state))
-        results.axes[state] = axes
-    if not readings:
-        raise Unreadable(f"nothing in the output matches the pattern {metric.pattern}")
-    scale = SECONDS_PER_UNIT.get(metric.unit, 1.0)
-    results.values = {state: median(values) * scale for state, values in readings.items()}
-    return results
+    text = _one_micro_sign(text)
+    pattern = _compile(metric.pattern or "")
+    capture = Capture(pattern)
+    scale_of = cache(lambda unit: _scale(unit, metric))
+    states: dict[frozenset[tuple[str, str]], tuple[Row, array[float]]] = {}
+    for found, axes in _labelled(text, pattern, metric.label):
+        unit = axes.pop("unit", "")
+        key = frozenset(axes.items())
+        if key not in states:
+            if len(states) == _MOST_STATES:
+                raise Unreadable(
+                    f"the pattern finds over {_MOST_STATES:,} states; name only the groups that "
+                    "tell states apart"
+                )
+            states[key] = Row(name_from(axes), axes), array("d")
+        row, readings = states[key]
+        try:
+            value = row.accept(plain(capture.figure(found), metric.decimal), scale_of(unit))
+        except Unreadable as problem:
+            line = text.count("\n", 0, max(found.start(), found.start("value"))) + 1
+            raise Unreadable(f"in line {line}, {problem}") from None
+        if value:
+            readings.append(value)
+    capture.require_none_missed(text)
+    if not states:
+        odd = ", which has no-break spaces," if "\u00a0" in text else ""
+        raise Unreadable(f"nothing in the output{odd} matches the pattern {metric.pattern}")
+    for row, readings in states.values():
+        if readings:
+            row.value, row.readings = median(readings), len(readings)
+    return [row for row, _ in states.values()]
 
 
-def _plain(figure: str) -> str:
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", figure):
-        return figure.replace(",", "")
-    if re.fullmatch(r"[\d.]+,\d+", figure):
-        raise Unreadable(f"{figure} has a decimal comma; put LC_ALL=C before the run command")
-    return figure
+def _one_micro_sign(text: str) -> str:
+    return text.replace("\u03bc", "\u00b5")
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(_one_micro_sign(pattern), re.MULTILINE)
+
+
+def _groups(found: re.Match[str]) -> dict[str, str]:
+    groups = found.groupdict().items()
+    return {name: " ".join(part.split()) for name, part in groups if part and name != "value"}
+
+
+def _labelled(
+    text: str, pattern: re.Pattern[str], label: str | None
+) -> Iterator[tuple[re.Match[str], dict[str, str]]]:
+    """A label holds until another sets one of its groups, so alternatives carry side by side."""
+    labels = _compile(label).finditer(text) if label else iter(())
+    coming = next(labels, None)
+    if label and not coming:
+        raise Unreadable(f"nothing in the output matches the label {label}")
+    order = list(coming.re.groupindex) if coming else []
+    holding: list[dict[str, str]] = []
+    carried: dict[str, str] = {}
+    for found in pattern.finditer(text):
+        while coming and coming.start() <= max(found.start(), found.start("value")):
+            groups = _groups(coming)
+            holding = [held for held in holding if held and held.keys().isdisjoint(groups)]
+            holding.append(groups)
+            carried = {name: held[name] for name in order for held in holding if name in held}
+            coming = next(labels, None)
+        yield found, carried | _groups(found)
+
+
+def _scale(printed: str, metric: Metric) -> float:
+    unit = printed or metric.unit
+    if not unit and metric.result_unit:
+        raise Unreadable("the value has no unit; give the metric a unit for such lines")
+    return scale(unit, metric.result_unit)
