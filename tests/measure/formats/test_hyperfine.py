@@ -27,7 +27,7 @@ def read(*results, **keys):
     ],
 )
 def test_failures(median, codes, reason):
-    results = read(result("a", median, codes), result("b", 2))
+    results = read(result("a", median, codes), result("b", 2, [0, "0"]))
     assert results.values == {"b": 2}
     assert reason in results.failed["a"]
 

@@ -51,6 +51,7 @@ def test_a_report_is_found_among_other_lines(tool):
         (lambda text: text.replace("1.5", "1'234.5"), "thousands separator"),
         (lambda text: text.replace("1.5", "1.5\nwarning: hot"), "prints other lines"),
         (lambda text: text[:-9], "cut short"),
+        (lambda text: text[:-3] + ",}", "a comma comes before a closing bracket"),
         (lambda text: text + text, "2 reports"),
         (lambda text: text + text[:-9], "cut short"),
         (lambda text: '{"a":' * 100_000, "nested too deeply"),

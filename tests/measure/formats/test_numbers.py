@@ -81,6 +81,8 @@ def test_a_narrow_pattern_never_gives_another_number(group, form):
         ("1,234.5 s", r"(?P<value>[\d.]+) s", "only 234.5 of 1,234.5"),
         ("1.5e-3 s", r"(?P<value>[\d.]+) s", "only 3 of 1.5e-3"),
         ('a,"1,234.5"', r'a,"(?P<value>[\d.]+)', "only 1 of 1,234.5"),
+        ('a,"1,234.5"\na,2', r"a,(?P<value>[\d.]+)", "line 1, the pattern misses 1,234.5"),
+        ("t: 12\uff0e5", r"t: (?P<value>[\d.]+)", "only 12 of 12\uff0e5"),
         ("a;12,5", r";(?P<value>[\d.]+)", "only 12 of 12,5"),
         ("t: 999.5 s\nt: 1,234.5 s", r"t: (?P<value>[\d.]+) s", "line 2, the pattern misses 1,234"),
         ("t: 12,5 s", r"t: (?P<value>\d+\.\d+) s", "misses 12,5, which has a decimal comma"),

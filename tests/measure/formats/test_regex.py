@@ -38,7 +38,7 @@ def test_one_bad_figure_fails_its_state(value):
 
 
 def test_nothing_is_not_a_result():
-    with pytest.raises(Unreadable, match="matches the pattern"):
+    with pytest.raises(Unreadable, match=r"matches the pattern.*'Segmentation fault'"):
         read("Segmentation fault", TIME)
     with pytest.raises(Unreadable, match="matches the label"):
         read("n=1 time: 1", TIME, label=r"KERNEL (?P<kernel>\d+)")

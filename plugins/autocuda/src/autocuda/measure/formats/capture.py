@@ -7,11 +7,12 @@ from autocuda.measure.formats.numbers import APOSTROPHES, SPACES, is_number_some
 from autocuda.measure.results import Unreadable
 
 _REACH = 40  # characters on each side of a capture that may belong to its number
+_MARKS = f".{APOSTROPHES}\u066b\u066c\uff0c\uff0e"  # the last four are Arabic and full-width
 _GOES_BACK = re.compile(
-    rf"(?<=\d)|(?<=\d[.{APOSTROPHES}eE])|(?<=\d[eE][-+])"
+    rf"(?<=\d)|(?<=\d[{_MARKS}eE])|(?<=\d[eE][-+])"
     r"|(?<=\.)(?<![\w.]\.)|(?<=[-\u2212])(?<![\w-][-\u2212])"
 )
-_GOES_ON = re.compile(rf"[.{APOSTROPHES}]?\d|\.?[eE][-+]?\d")
+_GOES_ON = re.compile(rf"[{_MARKS}]?\d|\.?[eE][-+]?\d")
 _WITH_COMMAS = re.compile(rf"\d+(?:[.,{APOSTROPHES}]\d+)+")
 _WITH_SPACES = re.compile(rf"(?<![\w.,])[1-9]\d{{0,2}}(?:[{SPACES}]\d{{3}})+(?:[.,]\d+)?(?!\d)")
 _NOT_PLAIN = re.compile(
@@ -57,10 +58,11 @@ class Capture:
             start, end = number.span()
             before = text[max(0, start - 1000) : start].rpartition("\n")[2]
             after = text[end : end + 1000].partition("\n")[0]
-            if not is_number_somewhere(number[0]) or self._pattern.search(
-                before + number[0] + after
-            ):
+            as_printed = before + number[0] + after
+            if not is_number_somewhere(number[0]) or self._pattern.search(as_printed):
                 continue
+            if before.endswith('"') and after.startswith('"') and '"' not in self._pattern.pattern:
+                before, after = before[:-1], after[1:]  # CSV quotes a number that has a comma
             for simple in ("1", "1.0"):
                 found = self._pattern.search(before + simple + after)
                 if found and found.span("value") == (len(before), len(before) + len(simple)):
@@ -88,8 +90,8 @@ class Capture:
                 if not columns:
                     return f"{number[0]}, which has {_oddity(number[0])}"
         if _GOES_BACK.match(text, start) or _GOES_ON.match(text, end):
-            head = re.split(r"[^-+.\deE\u2212]", text[near[0] : start])[-1]
-            tail = re.split(r"[^-+.\deE]", text[end : near[1]])[0]
+            head = re.split(rf"[^-+{_MARKS}\deE\u2212]", text[near[0] : start])[-1]
+            tail = re.split(rf"[^-+{_MARKS}\deE]", text[end : near[1]])[0]
             return head + text[start:end] + tail
         return None
 

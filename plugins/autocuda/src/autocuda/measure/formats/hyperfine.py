@@ -34,8 +34,8 @@ def _parameters(result: dict[str, Any]) -> dict[str, str]:
     return {key: steady(str(value)) for key, value in (result.get("parameters") or {}).items()}
 
 
-def _failure(codes: list[int | None]) -> str | None:
-    bad = [code for code in codes if code != 0]
+def _failure(codes: list[object]) -> str | None:
+    bad = [code for code in codes if code not in (0, "0")]
     if not bad:
         return None
     how = "was ended by a signal" if bad[0] is None else f"ended with exit code {bad[0]}"

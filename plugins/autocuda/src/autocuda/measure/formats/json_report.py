@@ -92,6 +92,9 @@ def _broken(error: json.JSONDecodeError, advice: str) -> Unreadable:
     elif text[at] in "\u201c\u201d\u00a0":
         cause = "it has a curly quote or a no-break space"
         advice = "use the file as the tool wrote it"
+    elif re.search(r",\s*[\]}]", text[max(0, at - 40) : at + 40]):
+        cause = "a comma comes before a closing bracket"
+        advice = "use the file as the tool wrote it"
     else:
         cause = f"{text[at : at + 30].splitlines()[0]!r} does not belong there"
         advice = f"if the program prints other lines into it, {advice}"

@@ -48,7 +48,11 @@ def read_regex(text: str, metric: Metric) -> list[Row]:
     capture.require_none_missed(text)
     if not states:
         odd = ", which has no-break spaces," if "\u00a0" in text else ""
-        raise Unreadable(f"nothing in the output{odd} matches the pattern {metric.pattern}")
+        last = text[-2000:].strip().rpartition("\n")[2][:100]
+        raise Unreadable(
+            f"nothing in the output{odd} matches the pattern {metric.pattern}; compare it with "
+            f"the output, whose last line is {last!r}"
+        )
     for row, readings in states.values():
         if readings:
             row.value, row.readings = median(readings), len(readings)
