@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from support import LAYOUT, TOY, Project
@@ -10,6 +12,12 @@ def no_personal_git_settings():
         patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_works():
+    """A shell's background job ignores it, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -83,3 +83,11 @@ def test_an_axis_narrows_what_the_server_times(own, tmp_path):
 def test_a_server_that_never_starts_is_a_refusal(own):
     own.commit({"server.py": "#!/bin/sh\necho 'error: no device' >&2\nexit 1\n"})
     assert "no device" in own.refusal("start")
+
+
+def test_a_module_may_not_import_a_forbidden_name_however_it_is_spelt(own):
+    build = "module: cc -shared -fPIC kernel.c -o {out}\n    forbid: [getp*]\n---\n"
+    layout = LAYOUT[: LAYOUT.index("module:")].replace("kernel.json", "kernel.c") + build
+    pasted = "#define CALL(a, b) a##b()\nint CALL(get, pid);\nint f() { return CALL(get, pid); }\n"
+    own.commit({"kernel.c": pasted, "project-layout.md": layout})
+    assert "imports getpid, which the layout forbids" in own.refusal("start")

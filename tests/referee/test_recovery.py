@@ -122,3 +122,18 @@ def test_two_campaigns_never_measure_at_once(tmp_path):
         project.write({"kernel.sh": KERNEL + "small=5\n"})
     processes = [project.spawn("trial", "-m", "x", "--json") for project in projects]
     assert [json.loads(p.communicate()[0])["status"] for p in processes] == ["improved"] * 2
+
+
+def test_many_commands_at_once_leave_the_campaign_whole(started, tmp_path):
+    processes = []
+    for number in range(3):
+        (tmp_path / f"{number}.sh").write_text(f"{KERNEL}small={5 - number}\n")
+        each = "trial", "-m", "x", "--each", tmp_path / f"{number}.sh"
+        processes += [started.spawn(*each), started.spawn("note", number), started.spawn("status")]
+    errors = [process.communicate()[1] for process in processes]
+    assert all(not text or "Another autocuda command is running" in text for text in errors)
+    log = started.run("log")
+    assert [trial["trial"] for trial in log] == list(range(1 + errors[::3].count("")))
+    assert len(started.run("status")["notes"]) == errors[1::3].count("")
+    kept = [trial["commit"] for trial in reversed(log) if trial["commit"]]
+    assert (started.git("rev-list", "main..").split(), started.dirty()) == (kept, [])

@@ -8,7 +8,7 @@ from scipy import stats
 
 from autocuda.referee.estimate import weigh
 from autocuda.referee.limits import Limits
-from autocuda.referee.sampling import WHOLE_RUN_LOOKS, Contest
+from autocuda.referee.sampling import WHOLE_RUN_LOOKS, Contest, smallest_gain
 from autocuda.referee.verdict import Rules
 
 NOISES = {
@@ -79,7 +79,7 @@ def test_the_interval_holds_in_spite_of_peeking():
 def test_a_clear_answer_stops_early_and_no_answer_stops_at_sixty_runs():
     assert [len(stage.rounds) for stage in contest(0, [2], 0.01)[1].stages] == [6, 6]
     assert sum(WHOLE_RUN_LOOKS.first[-1:] + WHOLE_RUN_LOOKS.confirming[-1:]) == 60
-    assert len(contest(0, [1], 0.2)[1].stages[0].rounds) == 40
+    assert len(contest(0, [1], 0.2)[1].stages[0].rounds) == 34
 
 
 def test_the_estimate_agrees_with_scipy():
@@ -100,3 +100,20 @@ def test_a_campaign_may_ask_for_more_pairs():
         (6, 12, 24, 48, 96, 100),
     )
     assert WHOLE_RUN_LOOKS.up_to(12).confirming == (4,)
+
+
+@pytest.mark.parametrize("noise", ["normal", "drifting", "bursty"])
+def test_the_hardest_gain_is_kept(noise):
+    """1% at 0.5% noise is only one deviation above the limit."""
+    assert share("improved", 200, [1.01], 0.005, noise) >= 0.95
+
+
+def test_a_gain_just_under_the_limit_is_rarely_called_over_it():
+    assert share("improved", 600, [1.0049], 0.005) <= 0.025
+
+
+@pytest.mark.parametrize("sigma", [0.002, 0.05])
+def test_the_smallest_gain_that_check_states_is_neither_too_small_nor_too_large(sigma):
+    gain = smallest_gain(sigma * math.sqrt(2) * 1.07, WHOLE_RUN_LOOKS, Limits())  # 7% for the trim
+    assert share("improved", 300, [1 + gain], sigma) >= 0.95
+    assert share("improved", 300, [1 + 0.7 * gain], sigma) < 0.9

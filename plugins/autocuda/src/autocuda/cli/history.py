@@ -1,5 +1,6 @@
 """Reading and annotating the ledger: status, log, show, note and export."""
 
+from collections import deque
 from pathlib import Path
 
 import click
@@ -38,7 +39,7 @@ def log(as_csv: bool, last: int | None, tag: str | None, as_json: bool) -> None:
     """List every trial."""
     if as_csv and as_json:
         raise click.UsageError("Choose --csv or --json.")
-    trials = list(_caught_up(tag).ledger.trials())[-(last or 0) :]
+    trials = list(deque(_caught_up(tag).ledger.trials(), last))
     emit(as_json, trials, log_as_csv(trials) if as_csv else show_log(trials))
 
 

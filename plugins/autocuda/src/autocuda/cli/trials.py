@@ -27,7 +27,7 @@ def judge_aloud(
     setting: Setting, candidates: list[Candidate], screen: Screen, jobs: int | None = None
 ) -> list[Record]:
     """Prints each verdict as it is reached."""
-    from autocuda.referee.arena import cores
+    from autocuda.referee.building import cores
     from autocuda.referee.trial import judge
 
     records = []

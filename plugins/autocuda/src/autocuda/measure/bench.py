@@ -30,10 +30,13 @@ class Survey:
     better: str = "lower"
     skipped: dict[str, str] = field(default_factory=dict)
     yardstick: str | None = None
+    bytes_moved: dict[str, float] = field(default_factory=dict)  # by one call, where it is known
 
 
 class Session(Protocol):
     """One independent sitting: for a paired bench, one process. Every method may raise Failure."""
+
+    processes: int  # how many it keeps on the GPU between samples
 
     def ready(self) -> None:
         """Waits until the session has finished starting, and so leaves the GPU quiet."""
@@ -69,11 +72,14 @@ class Bench(Protocol):
 
     def build(self, version: Version, logs: Path) -> None: ...
 
+    def sanitize(self, version: Version, logs: Path) -> None:
+        """Validates under each tool of compute-sanitizer that the layout asks for."""
+
     def can_open_early(self) -> bool:
         """Whether opening a session now, while versions still build, would save time."""
 
-    def open(self) -> Session:
-        """Returns at once."""
+    def open(self, timeout: float | None = None) -> Session:
+        """Returns at once. `timeout` takes the place of the layout's."""
 
 
 def merge_rounds(rounds: Iterable[Round]) -> Round:

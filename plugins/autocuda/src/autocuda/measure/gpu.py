@@ -11,7 +11,14 @@ from typing import Any
 from autocuda.errors import Refusal
 
 # Bits of nvmlDeviceGetCurrentClocksEventReasons that mean the card is being held back.
-_THROTTLES = {0x4: "power cap", 0x8: "hardware", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_IDLE, _POWER_CAP = 0x1, 0x4
+_THROTTLES = {
+    _POWER_CAP: "power cap",
+    0x8: "hardware",
+    0x20: "heat",
+    0x40: "heat",
+    0x80: "power brake",
+}
 
 _LIMITS = {
     "multiprocessors": "MULTIPROCESSOR_COUNT",
@@ -36,23 +43,41 @@ class Gpu:
     def condition(self) -> dict[str, Any]:
         """Clocks, throttling and the number of processes now; None for what NVML withholds."""
         nvml = _nvml()
-
-        def ask(query: Callable[..., Any], *arguments: int) -> Any:
-            try:
-                return query(nvml.nvmlDeviceGetHandleByIndex(self.index), *arguments)
-            except nvml.NVMLError:
-                return None
-
-        bits = ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
+        bits = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
         throttles = sorted({name for bit, name in _THROTTLES.items() if bit & (bits or 0)})
-        processes = ask(nvml.nvmlDeviceGetComputeRunningProcesses)
         return {
-            "sm_mhz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
-            "memory_mhz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
-            "celsius": ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+            "sm_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
+            "memory_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
+            "celsius": self._ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
             "throttled_by": None if bits is None else throttles,
-            "processes": None if processes is None else len(processes),
+            "processes": self.compute_processes(),
         }
+
+    def compute_processes(self) -> int | None:
+        """How many hold a CUDA context. One that also draws belongs to the desktop."""
+        computing = self._ask(_nvml().nvmlDeviceGetComputeRunningProcesses)
+        if not computing:
+            return None if computing is None else 0
+        drawing = {p.pid for p in self._ask(_nvml().nvmlDeviceGetGraphicsRunningProcesses) or []}
+        return sum(process.pid not in drawing for process in computing)
+
+    def utilisation(self) -> int | None:
+        """The percentage of the last moments in which a kernel ran."""
+        rates = self._ask(_nvml().nvmlDeviceGetUtilizationRates)
+        return int(rates.gpu) if rates else None
+
+    def working_clock(self) -> tuple[int, bool] | None:
+        """The SMs' MHz, and whether the power cap holds them back. None while the card rests."""
+        nvml = _nvml()
+        bits = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0
+        mhz = self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM)
+        return (mhz, bool(bits & _POWER_CAP)) if mhz and not bits & _IDLE else None
+
+    def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
+        try:
+            return query(_nvml().nvmlDeviceGetHandleByIndex(self.index), *arguments)
+        except _nvml().NVMLError:
+            return None
 
     def limits(self) -> dict[str, int] | None:
         """What the CUDA driver says of the card, or None where it cannot be asked."""

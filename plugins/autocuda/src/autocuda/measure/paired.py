@@ -8,11 +8,23 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from autocuda.errors import Failure, Refusal
-from autocuda.measure.bench import INCUMBENT, YARDSTICK, Round, Survey, Version, state_name
+from autocuda.errors import Failure, name_some
+from autocuda.measure.bench import (
+    CANDIDATE,
+    INCUMBENT,
+    YARDSTICK,
+    Round,
+    Survey,
+    Version,
+    state_name,
+)
+from autocuda.measure.imports import imported_names
 from autocuda.measure.results import Unreadable, measurement
-from autocuda.measure.shell import Shell
+from autocuda.measure.sanitizer import sanitize
+from autocuda.measure.shell import KEPT_LOG_BYTES, Shell, Step
+from autocuda.project.fields import Command
 from autocuda.project.layout import Benchmark
+from autocuda.project.sources import matching
 
 PROTOCOL = 1
 
@@ -25,21 +37,14 @@ class PairedBench:
         assert benchmark.paired
         self.name = benchmark.name
         self._commands, self._timeout = benchmark.paired, benchmark.timeout
+        self._forbid, self._sanitizers = benchmark.forbid, benchmark.sanitize
         self._shell = shell
         self._server = shared / f"{self.name}.server"
-        if (
-            shell.gpu is None
-            and "{arch}" in self._commands.server.command + self._commands.module.command
-        ):
-            raise Refusal(
-                f"The benchmark {self.name} needs an NVIDIA GPU, and none was found. Run "
-                "`autocuda doctor`, or try `autocuda demo`, which also works without one."
-            )
 
     def set_up(self, version: Version, logs: Path) -> None:
         if not self._shell.machine.exists(self._server):
             self._make(
-                self._commands.server.command,
+                self._commands.server,
                 self._server,
                 version,
                 logs / f"{self.name}.server.log",
@@ -47,19 +52,34 @@ class PairedBench:
 
     def build(self, version: Version, logs: Path) -> None:
         module = _module(self.name, version)
-        self._make(self._commands.module.command, module, version, logs / f"{self.name}.build.log")
+        self._make(self._commands.module, module, version, logs / f"{self.name}.build.log")
+        if self._forbid:
+            library = self._shell.machine.read(module, self._shell.machine.size(module))
+            if found := matching(imported_names(library), self._forbid):
+                used = name_some(sorted(found))
+                raise Failure("rejected", f"its module imports {used}, which the layout forbids")
+
+    def sanitize(self, version: Version, logs: Path) -> None:
+        orders = [f"load {CANDIDATE} {_module(self.name, version)}", f"validate {CANDIDATE}"]
+        feed = shlex.join(["printf", r"%s\n", *orders])
+        command = Command.model_validate(
+            {"command": f"{feed} | {shlex.quote(str(self._server))}", "fail": '"error":'}
+        )
+        for tool in self._sanitizers:
+            log = logs / f"{self.name}.{tool}.log"
+            sanitize(self._shell, tool, command, self._server.parent, log, self._timeout)
 
     def can_open_early(self) -> bool:
         return self._shell.machine.exists(self._server)
 
-    def open(self) -> "_Session":
-        return _Session(self.name, self._shell, self._server, self._timeout)
+    def open(self, timeout: float | None = None) -> "_Session":
+        return _Session(self.name, self._shell, self._server, timeout or self._timeout)
 
-    def _make(self, command: str, product: Path, version: Version, log: Path) -> None:
+    def _make(self, command: Command, product: Path, version: Version, log: Path) -> None:
         machine, partial = self._shell.machine, product.with_stem(f"{product.stem}.partial")
         machine.remove(partial)
-        command = self._shell.fill(command, partial)
-        self._shell.run("the build", command, version.folder, log, self._timeout, "build_error")
+        step = Step("the build", command, self._timeout, "build_error")
+        self._shell.run(step, version.folder, log, partial)
         try:
             machine.move(partial, product)
         except FileNotFoundError:
@@ -71,14 +91,14 @@ def _module(name: str, version: Version) -> Path:
 
 
 class _Session:
+    processes = 1
+
     def __init__(self, name: str, shell: Shell, server: Path, timeout: float) -> None:
         folder = server.parent
         self._name, self._shell, self._folder, self._timeout = name, shell, folder, timeout
         # A session may start before it is known which trial it serves; its log moves there later.
         self._log = self._first_log = server.with_name(f"{name}.{uuid4().hex}.log")
-        self._process = shell.start(
-            f"exec {shlex.quote(str(server))}", folder, self._log, talk=True
-        )
+        self._process = shell.talk_to(server, self._log)
         self._survey: Survey | None = None
         self._indices: dict[str, int] = {}
 
@@ -111,7 +131,8 @@ class _Session:
                 raise self._failure(f"the server no longer has the state {state}")
             for side in sides:
                 if side != YARDSTICK:
-                    seconds = self._ask(f"time {side} {self._indices[state]}").get("seconds")
+                    with self._shell.watch.timing(side):
+                        seconds = self._ask(f"time {side} {self._indices[state]}").get("seconds")
                 elif survey.yardstick:
                     seconds = self._ask(f"yardstick {self._indices[state]}").get("seconds")
                     if seconds is None:
@@ -129,6 +150,7 @@ class _Session:
 
     def close(self, wait: bool = True) -> None:
         self._process.close(wait)
+        self._shell.machine.shorten(self._log, KEPT_LOG_BYTES)
         if self._log == self._first_log and not self._shell.machine.read(self._log, 1):
             self._shell.machine.remove(self._log)
 

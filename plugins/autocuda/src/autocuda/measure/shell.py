@@ -1,20 +1,47 @@
 """Runs a layout's commands inside one copy of the project, and words their failures."""
 
+import errno
 import os
 import re
 import shlex
 import signal
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 
 from autocuda.errors import Failure, FailureStatus
 from autocuda.measure.gpu import Gpu
 from autocuda.measure.machine import Machine, Process
+from autocuda.measure.process import MAX_OUTPUT_BYTES
+from autocuda.measure.watch import Watch
+from autocuda.project.fields import Command
 from autocuda.text import decode
+
+KEPT_LOG_BYTES = 2 << 20
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 _ERROR = re.compile(r"(?i)\berror\b|[a-z]Error:|\bfatal\b|\bfail|undefined reference|mismatch")
+_FULL_DISK = ("No space left on device", "Disk quota exceeded")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of a layout's commands, and what its failures mean."""
+
+    name: str  # for messages
+    command: Command
+    timeout: float
+    fails: FailureStatus  # the status for a non-zero exit
+    read: bool = False  # whether the caller wants the output
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    output: bytes
 
 
 @dataclass(frozen=True)
@@ -22,61 +49,96 @@ class Shell:
     machine: Machine
     root: Path  # the user's own working tree, where no command runs
     gpu: Gpu | None
+    env: Mapping[str, str]  # the layout's, for every command
+    watch: Watch
 
-    def start(self, command: str, folder: Path, log: Path, *, talk: bool = False) -> Process:
-        return self.machine.start(command, folder, self._environment(folder), log, talk=talk)
+    def talk_to(self, program: Path, log: Path) -> Process:
+        command = Command(command=f"exec {shlex.quote(str(program))}")
+        env = self._environment(command, program.parent)
+        return self.machine.start(command.command, program.parent, env, log, talk=True)
 
-    def run(
-        self, step: str, command: str, folder: Path, log: Path, timeout: float, fails: FailureStatus
-    ) -> None:
-        """Runs one step. A non-zero exit raises a Failure with the status `fails`."""
-        with closing(self.start(command, folder, log)) as process:
-            try:
-                code = process.wait(timeout)
-            except TimeoutError:
-                raise Failure(
-                    "timeout", f"{step} took over {timeout:g} s", log, killed=True
-                ) from None
-        if code != 0:
-            # A crash is not a finding of the check.
-            killed = _signal(code) is not None
-            status = "runtime_error" if killed and fails == "validation_error" else fails
-            reason = f"{step} {self.explain(code, log, folder)}"
-            raise Failure(status, reason, log, killed=killed)
+    def run(self, step: Step, copy: Path, log: Path, out: Path | None = None) -> Outcome:
+        """Raises Failure unless it exits 0 in time, with output that its patterns accept."""
+        command, folder = step.command, copy / step.command.folder
+        if not self.machine.exists(folder):
+            reason = f"{step.name} has no folder {command.folder} to run in; `build` must make it"
+            raise Failure("build_error" if step.fails == "build_error" else "runtime_error", reason)
+        text = command.command.replace("{arch}", self.gpu.arch) if self.gpu else command.command
+        text = text.replace("{out}", shlex.quote(str(out))) if out else text
+        try:
+            process = self.machine.start(text, folder, self._environment(command, copy), log)
+            with closing(process):
+                code = process.wait(step.timeout)
+            if code != 0:
+                raise self._exit_failure(step, code, log, copy)
+            return Outcome(process.seconds, self._accepted_output(step, log))
+        except TimeoutError:
+            reason = f"{step.name} took over {step.timeout:g} s"
+            raise Failure("timeout", reason, log, killed=True) from None
+        finally:
+            self.machine.shorten(log, KEPT_LOG_BYTES)
 
     def explain(self, code: int, log: Path, folder: Path) -> str:
         """How a command ended, with the first real error that it printed."""
-        text = decode(self.machine.read(log, 4 << 20))
+        self.machine.shorten(log, KEPT_LOG_BYTES)
+        text = decode(self.machine.read(log, KEPT_LOG_BYTES))
+        if any(words in text for words in _FULL_DISK):
+            # That is no fault of the candidate's, so it must not become a verdict.
+            raise OSError(errno.ENOSPC, f"a command ran out of disk space; see {log}")
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         line = next((line for line in lines if _ERROR.search(line)), lines[-1] if lines else "")
         ending = f"was killed by {_signal(code)}" if _signal(code) else f"exited with {code}"
         return f"{ending}: {line.replace(f'{folder}/', '')[:300]}" if line else ending
 
-    def fill(self, command: str, out: Path) -> str:
-        if self.gpu:
-            command = command.replace("{arch}", self.gpu.arch)
-        return command.replace("{out}", shlex.quote(str(out)))
+    def _exit_failure(self, step: Step, code: int, log: Path, copy: Path) -> Failure:
+        # A crash is not a finding of the check, but a failed assert, which aborts, is.
+        crashed = _signal(code) not in (None, "SIGABRT")
+        status = "runtime_error" if crashed and step.fails == "validation_error" else step.fails
+        reason = f"{step.name} {self.explain(code, log, copy)}"
+        return Failure(status, reason, log, killed=_signal(code) is not None)
 
-    def _environment(self, folder: Path) -> dict[str, str]:
+    def _accepted_output(self, step: Step, log: Path) -> bytes:
+        command = step.command
+        if not step.read and not command.has_patterns:
+            return b""
+        if self.machine.size(log) > MAX_OUTPUT_BYTES:
+            reason = f"{step.name} printed over 256 MiB, which is too much to read; print less"
+            raise Failure("runtime_error", reason, log)
+        output = self.machine.read(log, MAX_OUTPUT_BYTES)
+        text = decode(output) if command.has_patterns else ""
+        status: FailureStatus = "build_error" if step.fails == "build_error" else "validation_error"
+        if command.must_not_print and (found := re.search(command.must_not_print, text, re.M)):
+            start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 100)
+            line = text[start : start + 300].strip().split("\n")[0]
+            raise Failure(status, f"{step.name} printed: {line}", log)
+        if command.must_print and not re.search(command.must_print, text, re.M):
+            raise Failure(status, f"{step.name} never printed `{command.must_print}`", log)
+        return output
+
+    def _environment(self, command: Command, copy: Path) -> dict[str, str]:
         """Makes a copy run its own code, where the user's settings point at the working tree."""
-        env = {"PWD": str(folder)}
+        env = {"PWD": str(copy / command.folder)}
+        # PyTorch would build both sides' extensions in one folder, under one name and one lock.
+        env["TORCH_EXTENSIONS_DIR"] = str(copy / ".torch-extensions")
         for name in _SEARCH_PATHS:
             if name in os.environ:
-                entries = [self._moved(entry, folder) for entry in os.environ[name].split(":")]
+                entries = [self._moved(entry, copy) for entry in os.environ[name].split(":")]
                 env[name] = ":".join(entries)
-        if any(self.machine.exists(folder / name) for name in ("pyproject.toml", "setup.py")):
+        if any(self.machine.exists(copy / name) for name in ("pyproject.toml", "setup.py")):
             # PYTHONPATH is searched before an editable install.
-            own = [str(folder / "src"), str(folder), env.get("PYTHONPATH", "")]
+            own = [str(copy / "src"), str(copy), env.get("PYTHONPATH", "")]
             env["PYTHONPATH"] = ":".join(filter(None, own))
+        for name, value in (*self.env.items(), *command.env.items()):
+            env[name] = Template(value).safe_substitute(defaultdict(str, os.environ | env))
         if self.gpu:
             env["CUDA_VISIBLE_DEVICES"] = self.gpu.uuid
         return env
 
-    def _moved(self, entry: str, folder: Path) -> str:
+    def _moved(self, entry: str, copy: Path) -> str:
         path = Path(entry)
         if not path.is_relative_to(self.root) or (path.parent / "pyvenv.cfg").exists():
             return entry
-        return str(folder / path.relative_to(self.root))
+        return str(copy / path.relative_to(self.root))
 
 
 def _signal(code: int) -> str | None:

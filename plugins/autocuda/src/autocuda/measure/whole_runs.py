@@ -1,15 +1,28 @@
 """The bench for any project: it alternates whole runs of the layout's commands."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import INCUMBENT, YARDSTICK, Round, Survey, Version, state_name
+from autocuda.measure.bench import (
+    CANDIDATE,
+    INCUMBENT,
+    YARDSTICK,
+    Round,
+    Survey,
+    Version,
+    state_name,
+)
 from autocuda.measure.formats import MAX_BYTES, read_results
 from autocuda.measure.results import Results, Unreadable
-from autocuda.measure.shell import Shell
+from autocuda.measure.sanitizer import sanitize
+from autocuda.measure.shell import Shell, Step
 from autocuda.project.layout import Benchmark
+
+_RUNS_TO_TRUST_A_COUNT = 3
 
 
 class WholeRunBench:
@@ -25,33 +38,43 @@ class WholeRunBench:
         """Whole runs share nothing."""
 
     def build(self, version: Version, logs: Path) -> None:
-        command, timeout = self._benchmark.build, self._benchmark.timeout
-        if command:
-            log = logs / f"{self.name}.build.log"
-            self._shell.run(
-                "the build", command.command, version.folder, log, timeout, "build_error"
-            )
+        if command := self._benchmark.build:
+            step = Step("the build", command, self._benchmark.timeout, "build_error")
+            self._shell.run(step, version.folder, logs / f"{self.name}.build.log")
+
+    def sanitize(self, version: Version, logs: Path) -> None:
+        command, timeout = self._benchmark.check or self._benchmark.run, self._benchmark.timeout
+        assert command
+        for tool in self._benchmark.sanitize:
+            log = logs / f"{self.name}.{tool}.log"
+            sanitize(self._shell, tool, command, version.folder, log, timeout)
 
     def can_open_early(self) -> bool:
         return False
 
-    def open(self) -> "_Session":
-        return _Session(self._benchmark, self._shell)
+    def open(self, timeout: float | None = None) -> "_Session":
+        return _Session(self._benchmark, self._shell, timeout or self._benchmark.timeout)
 
 
 class _Session:
     """Every run is a fresh process, so a session only remembers where each side is."""
 
-    def __init__(self, benchmark: Benchmark, shell: Shell) -> None:
-        assert benchmark.check and benchmark.run and benchmark.metric
-        self._name, self._timeout = benchmark.name, benchmark.timeout
-        self._check, self._command, self._metric = (
-            benchmark.check.command,
-            benchmark.run.command,
-            benchmark.metric,
-        )
+    processes = 0
+
+    def __init__(self, benchmark: Benchmark, shell: Shell, timeout: float) -> None:
+        assert benchmark.run and benchmark.metric
+        self._name, self._metric, self._file = benchmark.name, benchmark.metric, benchmark.results
         self._shell = shell
+        run, check = benchmark.run, benchmark.check
+        self._check: Step | None = None
+        self._step = Step("the run", run, timeout, "runtime_error")
+        if both := run.merged_with(check or run):
+            self._step = Step("the run", both, timeout, "validation_error")
+        elif check:
+            self._check = Step("validation", check, timeout, "validation_error")
         self._sides: dict[str, tuple[Version, Path]] = {}
+        self._unused: dict[str, Results] = {}  # from a run that was made to validate
+        self._readings: dict[tuple[str, str], list[int]] = defaultdict(list)
 
     def ready(self) -> None:
         """Nothing runs between samples."""
@@ -69,50 +92,95 @@ class _Session:
 
     def validate(self, side: str) -> None:
         version, logs = self._sides[side]
-        log = logs / f"{self._name}.validate.log"
-        self._shell.run(
-            "validation", self._check, version.folder, log, self._timeout, "validation_error"
-        )
+        if self._check:
+            log = logs / f"{self._name}.validate.log"
+            self._shell.run(self._check, version.folder, log, logs / "out")
+        else:
+            self._unused[side] = self._run(side)
 
     def survey(self, side: str) -> Survey:
-        results, _ = self._run(side)
+        results = self._unused[side] = self._results(side)
         return Survey(
             states={state_name(self._name, s): results.axes[s] for s in results.values},
             unit=self._metric.result_unit,
             better=self._metric.better,
             skipped={state_name(self._name, s): why for s, why in results.skipped.items()},
+            bytes_moved={state_name(self._name, s): n for s, n in results.bytes_moved.items()},
         )
 
     def sample(self, sides: Sequence[str], survey: Survey) -> Round:
-        return {side: self._values(side, survey) for side in sides if side != YARDSTICK}
+        values = {side: self._values(side, survey) for side in sides if side != YARDSTICK}
+        for state in survey.states:
+            self._require_usual_count(state)
+        return values
+
+    def _results(self, side: str) -> Results:
+        return self._unused.pop(side, None) or self._run(side)
 
     def _values(self, side: str, survey: Survey) -> dict[str, float]:
-        results, log = self._run(side)
+        results, log = self._results(side), self._log(side)
         for label, why in results.skipped.items():
             if (state := state_name(self._name, label)) not in survey.skipped:
                 raise Failure("validation_error", f"the {side} skipped {state}: {why}", log)
+        for label, count in results.readings.items():
+            self._readings[side, state_name(self._name, label)].append(count)
         values = {state_name(self._name, label): value for label, value in results.values.items()}
         if missing := [state for state in survey.states if state not in values]:
             raise Failure("runtime_error", f"the {side}'s results lack {name_some(missing)}", log)
         return {state: values[state] for state in survey.states}
 
-    def _run(self, side: str) -> tuple[Results, Path]:
-        version, logs = self._sides[side]
-        log = logs / f"{self._name}.{side}.log"
-        step = "the incumbent's run" if side == INCUMBENT else "the run"
+    def _require_usual_count(self, state: str) -> None:
+        """Where the benchmark always prints so many results, any other count is the edit's work."""
+        usual, seen = self._readings[INCUMBENT, state], self._readings[CANDIDATE, state]
+        steady = len(usual) >= _RUNS_TO_TRUST_A_COUNT and len(set(usual)) == 1
+        if steady and seen and usual[0] not in seen:
+            reason = f"it prints {seen[-1]} results for {state}, and the incumbent {usual[0]}"
+            if seen[-1] < usual[0]:
+                raise Failure("runtime_error", reason, self._log(CANDIDATE))
+            reason += "; only the benchmark may print results"
+            raise Failure("rejected", reason, self._log(CANDIDATE))
+
+    def _log(self, side: str) -> Path:
+        return self._sides[side][1] / f"{self._name}.{side}.log"
+
+    def _run(self, side: str) -> Results:
+        copy, log, machine = self._sides[side][0].folder, self._log(side), self._shell.machine
         # A new name each time, so that no earlier run's file can be read. Its path needs no
         # quotes, so {out} also works inside the user's own.
         suffix = "txt" if self._metric.format == "regex" else "json"
         out = Path("/tmp") / f"autocuda-{uuid4().hex}.{suffix}"
-        machine = self._shell.machine
+        source = out if "{out}" in self._step.command.command else None
+        if self._file:
+            source = self._cleared(copy, self._file)
+        step = replace(
+            self._step,
+            name="the incumbent's run" if side == INCUMBENT else "the run",
+            read=not source and self._metric.format != "wall",
+        )
         try:
-            command = self._shell.fill(self._command, out)
-            self._shell.run(step, command, version.folder, log, self._timeout, "runtime_error")
-            data = machine.read(out if "{out}" in self._command else log, MAX_BYTES + 1)
-            return read_results(data, self._metric), log
+            with self._shell.watch.timing(side):
+                outcome = self._shell.run(step, copy, log, out)
+            if self._metric.format == "wall":
+                return Results({"": outcome.seconds}, {"": {}})
+            if source and machine.size(source) > MAX_BYTES:
+                raise Unreadable("the results are over 256 MiB")
+            data = machine.read(source, MAX_BYTES) if source else outcome.output
+            results = read_results(data, self._metric)
+            for label, why in results.failed.items():
+                raise Unreadable(f"{state_name(self._name, label)} failed: {why}")
+            return results
         except FileNotFoundError:
-            raise Failure("runtime_error", f"{step} wrote no file to {{out}}", log) from None
+            reason = f"{step.name} wrote no file to {self._file or '{out}'}"
+            raise Failure("runtime_error", reason, log) from None
         except Unreadable as problem:
-            raise Failure("runtime_error", f"in {step}, {problem}", log) from None
+            raise Failure("runtime_error", f"in {step.name}, {problem}", log) from None
         finally:
             machine.remove(out)
+
+    def _cleared(self, copy: Path, name: str) -> Path:
+        """The benchmark's own result file, with what the last run left there removed."""
+        if not self._shell.machine.holds(copy, copy / name):
+            reason = f"{name} is in a folder linked to your own; have it written elsewhere"
+            raise Failure("runtime_error", reason)
+        self._shell.machine.remove(copy / name)
+        return copy / name

@@ -89,5 +89,9 @@ class Command(Strict):
     def has_patterns(self) -> bool:
         return bool(self.must_print or self.must_not_print)
 
-    def does_the_same_as(self, other: Command) -> bool:
-        return (self.command, self.folder, self.env) == (other.command, other.folder, other.env)
+    def merged_with(self, other: Command) -> Command | None:
+        """One command with the patterns of both, if a single run can stand for the two."""
+        mine, theirs = (each.model_dump(exclude_none=True) for each in (self, other))
+        if any(theirs.get(key, value) != value for key, value in mine.items()):
+            return None
+        return self.model_copy(update=theirs)

@@ -20,6 +20,7 @@ MAX_NODES = 20_000
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[int | str]
 
+_COUNTED = ("timeout", "setup_timeout", "test_timeout")
 _MEANT = {
     "cwd": "folder",
     "dir": "folder",
@@ -114,6 +115,11 @@ def _require_plain(root: yaml.Node | None) -> None:
                 if str(key.value) in keys:
                     where = f"{LAYOUT_FILE}, line {key.start_mark.line + 1}"
                     raise Refusal(f"{where}: {key.value} is given twice. Keep one.")
+                if key.value in _COUNTED and re.fullmatch(r"[1-9]\d{0,2}\.\d00", str(value.value)):
+                    where = f"{LAYOUT_FILE}, line {key.start_mark.line + 1}"
+                    raise Refusal(
+                        f"{where}: {value.value} could be thousands. Drop . or the zeros."
+                    )
                 keys.add(str(key.value))
                 waiting.append(value)
 

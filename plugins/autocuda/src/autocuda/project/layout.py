@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -73,6 +74,7 @@ class Benchmark(Strict):
     build: Command | None = None
     check: Command | None = Field(default=None, alias="validate")
     run: Command | None = None
+    results: ProjectPath | None = None
     metric: Metric | None = None
     paired: Paired | None = None
     sanitize: Sanitizers = []
@@ -81,8 +83,10 @@ class Benchmark(Strict):
     @model_validator(mode="after")
     def _one_way_to_measure(self) -> Benchmark:
         if self.paired:
-            if self.build or self.check or self.run or self.metric:
-                raise ValueError("paired takes the place of build, validate, run and metric")
+            if self.build or self.check or self.run or self.metric or self.results:
+                raise ValueError(
+                    "paired takes the place of build, validate, run, results and metric"
+                )
         elif missing := [key for key in ("run", "metric") if getattr(self, key) is None]:
             raise ValueError(f"add {' and '.join(missing)}")
         elif self.run and not self.check and not self.run.has_patterns:
@@ -123,6 +127,21 @@ class Layout(Strict):
             raise ValueError(f"two benchmarks are named {min(repeated)}; rename one")
         return benchmarks
 
+    @property
+    def rewritten(self) -> list[str]:
+        """Patterns for the files that commands are known to write."""
+        return self.side_effects + [b.results for b in self.benchmarks if b.results]
+
+    def weights(self, states: Mapping[str, Collection[str]]) -> dict[str, float]:
+        """For each state, given each benchmark's. With no weight set, all states count alike."""
+        if not any(benchmark.weight for benchmark in self.benchmarks):
+            return {}
+        return {
+            state: (benchmark.weight or 1) / len(states[benchmark.name])
+            for benchmark in self.benchmarks
+            for state in states.get(benchmark.name, ())
+        }
+
     def select(self, names: list[str]) -> Layout:
         """This layout with only the named benchmarks; all of them if none is named."""
         known = [benchmark.name for benchmark in self.benchmarks]
@@ -133,7 +152,7 @@ class Layout(Strict):
 
     def edited_by(self, paths: list[str]) -> list[Benchmark]:
         """The benchmarks for which any of these files is editable, in whole or in part."""
-        never = [LAYOUT_FILE, *self.inputs, *self.side_effects]
+        never = [LAYOUT_FILE, *self.inputs, *self.rewritten]
         paths = [path for path in paths if not matches(path, never)]
         return [b for b in self.benchmarks if any(matches(path, b.patterns) for path in paths)]
 

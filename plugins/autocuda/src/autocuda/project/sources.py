@@ -1,11 +1,15 @@
-"""What the referee reads from source files: their language, and names that a layout forbids."""
+"""What the referee reads from source files: their language, their code, and the names in it."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-_C_LIKE = {"c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hip", "hpp", "inl"}
+_C_LIKE = {"c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hip", "hpp", "hxx", "inl"}
+_STRING = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])'"""
+_PYTHON_STRING = r"""\"{3}.*?\"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 # Strings are matched too, so that a "//" inside one does not open a comment.
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_C_TEXT = re.compile(rf"//(?:\\\n|[^\n])*|/\*.*?\*/|({_STRING})", re.DOTALL)
+_PYTHON_TEXT = re.compile(rf"#[^\n]*|({_PYTHON_STRING})", re.DOTALL)
 
 
 def language(path: str) -> str:
@@ -13,8 +17,43 @@ def language(path: str) -> str:
     return "c++" if suffix in _C_LIKE else suffix
 
 
-def forbidden_names(source: str, patterns: list[str]) -> set[str]:
-    """The identifiers outside comments that match any pattern, such as `cublas*`."""
-    code = _COMMENT_OR_STRING.sub(lambda found: found[1] or " ", source.replace("\\\n", ""))
-    names = set(re.findall(r"\w+", code))
+def is_gpu_source(path: str) -> bool:
+    return path.endswith((".cu", ".cuh", ".hip"))
+
+
+def code_of(source: str, kind: str = "c++", *, strings: bool = True) -> str:
+    """The source with its comments, and perhaps its strings, blanked out. Positions stay."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if strings and found[1] else re.sub(r"[^\n]", " ", found[0])
+
+    return (_PYTHON_TEXT if kind == "py" else _C_TEXT).sub(blank, source)
+
+
+def strings_in(source: str, kind: str) -> set[str]:
+    found = (_PYTHON_TEXT if kind == "py" else _C_TEXT).findall(source)
+    return {literal.strip("\"'").replace("\\n", "\n") for literal in found if literal}
+
+
+def names_in(source: str, kind: str = "c++") -> set[str]:
+    """The identifiers outside comments, alone and as `torch.matmul` or `cub::DeviceScan`."""
+    code = code_of(source.replace("\\\n", ""), kind)
+    names = set(re.findall(r"\w+", code + "\n" + code.replace("##", "")))
+    for chain in re.findall(r"\b\w+(?:(?:\.|::)\w+){1,7}", code):
+        parts = re.split(r"(\.|::)", chain)
+        ends = range(1, len(parts) + 1, 2)
+        names |= {"".join(parts[start - 1 : end]) for start in ends for end in ends if end > start}
+    return names
+
+
+def matching(names: Iterable[str], patterns: Iterable[str]) -> set[str]:
+    """The names that match any pattern, such as `cublas*`."""
+    patterns = list(patterns)
     return {name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)}
+
+
+def forbidden_names(source: str, patterns: list[str], kind: str = "c++") -> set[str]:
+    """Only a pattern with `.` or `::` in it is matched against such names."""
+    names = names_in(source, kind) if patterns else set()
+    plain = matching((name for name in names if not re.search(r"[.:]", name)), patterns)
+    return plain | matching(names, (pattern for pattern in patterns if re.search(r"[.:]", pattern)))

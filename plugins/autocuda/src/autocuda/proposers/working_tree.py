@@ -12,6 +12,8 @@ def propose_edit(setting: Setting, message: str, simplify: bool, revert: bool) -
         notes.append(
             f"new files that are not editable were left out: {name_some(edit.left_out, 3)}"
         )
+    if edit.rewritten:
+        notes.append(f"changes to {name_some(edit.rewritten, 3)} are side effects, and left out")
     if not edit.paths:
         editable = [pattern for b in setting.layout.benchmarks for pattern in b.patterns]
         problem = "; ".join(["There is no edit to judge", *notes])

@@ -2,58 +2,29 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
-from autocuda.errors import Failure
+from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import Bench, Round, Session, Survey, Version, merge_rounds
 from autocuda.measure.gpu import Gpu, toolkit_version
 from autocuda.measure.machine import LocalMachine
 from autocuda.measure.paired import PairedBench
-from autocuda.measure.shell import Shell
+from autocuda.measure.shell import Shell, Step
+from autocuda.measure.watch import Watch
 from autocuda.measure.whole_runs import WholeRunBench
 from autocuda.project.layout import Layout
+from autocuda.referee.building import Build, Builder
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import Sampler
-from autocuda.referee.slots import Slot, Slots
+from autocuda.referee.slots import Slots
 
 Progress = Callable[[str], None]
-
-_MISSED_EDIT = (
-    "the build wrote nothing after this edit, so it was done again from scratch; "
-    "it probably lacks a dependency on a header"
-)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-@dataclass
-class Build:
-    """One tree to be built, and then how that went."""
-
-    tree: str
-    logs: Path
-    slot: Slot | None = None
-    failure: Failure | None = None
-    seconds: float = 0.0
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def version(self) -> Version:
-        """Raises the failure, if the build failed."""
-        if self.failure:
-            raise self.failure
-        assert self.slot
-        return self.slot.version
 
 
 class Arena:
@@ -63,7 +34,10 @@ class Arena:
         self, campaign: Campaign, start: Record, layout: Layout, gpu: Gpu | None, progress: Progress
     ) -> None:
         self.gpu, self.progress, self._layout = gpu, progress, layout
-        self.shell = Shell(LocalMachine(), campaign.repo.root, gpu)
+        if gpu is None:
+            _require_no_need_of_a_gpu(layout)
+        self.shell = Shell(LocalMachine(), campaign.repo.root, gpu, layout.env, Watch(gpu))
+        self.tolerates_others = False
         self.slots = Slots(campaign.repo, campaign.folder, start)
         shared = self.slots.folder / f"shared-{gpu.arch if gpu else 'cpu'}"
         self._benches: dict[str, Bench] = {
@@ -89,11 +63,12 @@ class Arena:
         slots = self.slots.assign([build.tree for build in builds])
         benches = [self._benches[name] for name in names]
         open_early = open_early and len(benches) == 1 and benches[0].can_open_early()
+        builder = Builder(self._layout, self.shell, self.slots)
         self.progress("building")
         with ThreadPoolExecutor(len(builds) + 1) as pool:
             try:
                 jobs = [
-                    pool.submit(self._build, build, slot, benches, build is builds[0])
+                    pool.submit(builder.make, build, slot, benches, build is builds[0])
                     for build, slot in zip(builds, slots, strict=True)
                 ]
                 # Making a CUDA context takes about as long as compiling a kernel: do both at once.
@@ -106,44 +81,28 @@ class Arena:
                 self.shell.machine.halt()
                 raise
 
-    def _build(self, build: Build, slot: Slot, benches: list[Bench], set_up: bool) -> None:
-        def make(bench: Bench) -> None:
-            if bench.name not in slot.built:
-                bench.build(slot.version, build.logs)
-                slot.built.append(bench.name)
-            if set_up:
-                bench.set_up(slot.version, build.logs)
-
-        def make_all(watch: bool) -> bool:
-            """With `watch`, returns whether the build wrote nothing at all."""
-            self.slots.check_out(slot, build.tree)
-            before = slot.last_written() if watch else None
-            at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
-            with ThreadPoolExecutor(at_once) as pool:
-                list(pool.map(make, benches))
-            return watch and slot.last_written() == before
-
-        began, build.slot = time.monotonic(), slot
-        incremental = any(bench.incremental for bench in benches)
-        try:
-            with slot.changing():
-                if make_all(watch=incremental and self.slots.must_recompile(slot, build.tree)):
-                    slot.tree = None
-                    make_all(watch=False)
-                    build.notes.append(_MISSED_EDIT)
-        except Failure as failure:
-            build.failure = failure
-        build.seconds = time.monotonic() - began
-
     def run_tests(self, build: Build) -> bool:
         """Runs the layout's full tests, and says whether it has any. Raises Failure."""
         if command := self._layout.test:
             self.progress("running the full tests")
-            log, timeout = build.logs / "test.log", self._layout.test_timeout
-            self.shell.run(
-                "`test`", command.command, build.version.folder, log, timeout, "runtime_error"
-            )
+            step = Step("`test`", command, self._layout.test_timeout, "runtime_error")
+            self.shell.run(step, build.version.folder, build.logs / "test.log")
         return bool(command)
+
+    def sanitize(self, build: Build, names: list[str]) -> None:
+        """Runs compute-sanitizer for those benchmarks that ask for it. Raises Failure."""
+        for benchmark in self._layout.select(names).benchmarks:
+            if benchmark.sanitize:
+                self.progress(f"running compute-sanitizer on {benchmark.name}")
+                self.hold_gpu()
+                self.close_sessions()
+                self._benches[benchmark.name].sanitize(build.version, build.logs)
+
+    def require_free_gpu(self, thorough: bool = False) -> None:
+        """Raises Disturbed if another process is computing on the card."""
+        if not self.tolerates_others:
+            sessions = self._used + [session for _, session in self._waiting]
+            self.shell.watch.look(sum(session.processes for session in sessions), thorough)
 
     def hold_gpu(self) -> None:
         if not self._take_gpu(0):
@@ -151,11 +110,19 @@ class Arena:
             self._take_gpu(float("inf"))
 
     def open(
-        self, name: str, sides: dict[str, Version], logs: Path, spare: bool = False
+        self,
+        name: str,
+        sides: dict[str, Version],
+        logs: Path,
+        spare: bool = False,
+        timeout: float | None = None,
     ) -> Session:
         """A fresh session with these sides loaded. `spare` starts the next one alongside."""
         self.hold_gpu()
-        session = self._take_ready(name, 2 if spare else 1)
+        if timeout:
+            session = self._benches[name].open(timeout)
+        else:
+            session = self._take_ready(name, 2 if spare else 1)
         self._used.append(session)
         for side, version in sides.items():
             session.load(side, version, logs)
@@ -170,13 +137,18 @@ class Arena:
         while self._used:
             self._used.pop().close(wait)
 
-    def sampler(self, sessions: list[tuple[Session, Survey]], doing: str) -> Sampler:
+    def sampler(
+        self, sessions: list[tuple[Session, Survey]], doing: str, watched: bool = False
+    ) -> Sampler:
+        """A watched one raises Disturbed."""
         rounds = 0
 
         def sample(sides: Sequence[str]) -> Round:
             nonlocal rounds
             rounds += 1
             self.progress(f"{doing}, round {rounds}")
+            if watched:
+                self.require_free_gpu()
             return merge_rounds(session.sample(sides, survey) for session, survey in sessions)
 
         return sample
@@ -195,7 +167,7 @@ class Arena:
         if not self.shell.machine.reserve(self.gpu.uuid if self.gpu else None, patience):
             return False
         if self.gpu and self._others is None and not self._waiting and not self._used:
-            self._others = self.gpu.condition()["processes"]
+            self._others = self.gpu.compute_processes()
         return True
 
     def _open_spares(self, name: str, count: int) -> None:
@@ -219,15 +191,13 @@ class Arena:
         return self._benches[name].open()
 
 
-def machine_notes(environment: Record) -> list[str]:
-    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
-    notes = []
-    if others := environment["other_processes"]:
-        notes.append(f"other processes were using the GPU ({others}); stop them to cut the noise")
-    causes = (environment["clocks"] or {}).get("throttled_by") or []
-    if causes := [cause for cause in causes if cause != "power cap"]:
-        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
-    return notes
+def _require_no_need_of_a_gpu(layout: Layout) -> None:
+    for benchmark in layout.benchmarks:
+        if any("{arch}" in step.command for step in benchmark.commands()):
+            raise Refusal(
+                f"The benchmark {benchmark.name} needs an NVIDIA GPU, and none was found. Run "
+                "`autocuda doctor`, or try `autocuda demo`, which also works without one."
+            )
 
 
 @contextmanager

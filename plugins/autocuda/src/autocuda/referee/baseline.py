@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import CANDIDATE, YARDSTICK, Session, Survey
 from autocuda.project.layout import Layout
-from autocuda.referee.arena import Arena, Build, machine_notes, stopwatch
+from autocuda.referee.arena import Arena, stopwatch
+from autocuda.referee.building import Build
+from autocuda.referee.conditions import machine_notes
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 from autocuda.referee.setting import with_units
@@ -25,6 +27,7 @@ class Baseline:
     round_seconds: float = 0.0  # for one sample of every state
     environment: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    side_effects: list[str] = field(default_factory=list)  # tracked files that commands changed
 
     def verdict(self) -> Record:
         return {
@@ -81,6 +84,10 @@ def measure_baseline(
             else:
                 baseline.notes.append(f"{name} is left out, as --axis matches none of it")
         arena.close_sessions()
+    with stopwatch(baseline.seconds, "validate"):
+        arena.sanitize(build, names)
+    assert build.slot
+    baseline.side_effects = arena.slots.side_effects(build.slot)
     _require_known(axes, whole)
     if not baseline.surveys:
         raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")

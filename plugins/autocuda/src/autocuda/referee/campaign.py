@@ -128,6 +128,7 @@ class Campaign:
         return record
 
     def recover(self) -> None:
+        self.ledger.standing(save=True)
         if not self._pending.exists():
             return
         pending = Pending(**json.loads(self._pending.read_bytes()))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autocuda.errors import Refusal, name_some
 from autocuda.measure.gpu import Gpu
+from autocuda.project.globs import matches
 from autocuda.project.layout import Layout
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.git import Repository
@@ -18,6 +19,7 @@ class Edit:
     tree: str  # HEAD with the edit
     paths: list[str]
     left_out: list[str] = field(default_factory=list)  # new files that are not editable
+    rewritten: list[str] = field(default_factory=list)  # the layout's side effects, also left out
 
 
 def read_edit(repo: Repository, layout: Layout, sitting: Record, earlier: list[str]) -> Edit:
@@ -26,6 +28,8 @@ def read_edit(repo: Repository, layout: Layout, sitting: Record, earlier: list[s
     `earlier` lists what was untracked when the campaign started.
     """
     tracked, new = repo.status()
+    rewritten = [path for path in tracked if matches(path, layout.rewritten)]
+    tracked = [path for path in tracked if path not in rewritten]
     sources = [path for path in new if layout.is_editable(path) and _is_text(repo.root / path)]
     theirs = [path for path in tracked if path in sitting["edited"]]
     if theirs:
@@ -34,7 +38,7 @@ def read_edit(repo: Repository, layout: Layout, sitting: Record, earlier: list[s
     tree = repo.snapshot("HEAD", tracked + sources)
     known = {*earlier, *sources}
     others = [p for p in new if p not in known and known.isdisjoint(map(str, Path(p).parents))]
-    return Edit(tree, repo.changed("HEAD", tree), others)
+    return Edit(tree, repo.changed("HEAD", tree), others, rewritten)
 
 
 def require_no_edit(edit: Edit, why: str) -> None:

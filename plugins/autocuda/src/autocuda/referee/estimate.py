@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 
 TRIM = 0.2
@@ -29,9 +30,14 @@ class Estimate:
         return Estimate(self.gain + gain, math.hypot(self.error, error), self.freedom)
 
     def _margin(self, alpha: float) -> float:
-        from scipy.special import stdtrit
+        return self.error * _critical(self.freedom, alpha)
 
-        return self.error * float(stdtrit(self.freedom, 1 - alpha))
+
+@cache
+def _critical(freedom: int, alpha: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - alpha))
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,15 @@ class Evidence:
     states: dict[str, Estimate]
 
 
-def weigh(gains: Mapping[str, Sequence[float]]) -> Evidence:
+def weighted_mean(values: Mapping[str, float], weights: Mapping[str, float]) -> float:
+    """Over states. One that has no weight counts once."""
+    total = sum(weights.get(state, 1) for state in values)
+    return sum(value * weights.get(state, 1) for state, value in values.items()) / total
+
+
+def weigh(
+    gains: Mapping[str, Sequence[float]], weights: Mapping[str, float] | None = None
+) -> Evidence:
     """Trimmed means, with Tukey and McLaughlin's standard errors. Each state has one gain a round.
 
     The overall error comes from each round's mean, since states of one round may move together.
@@ -58,6 +72,8 @@ def weigh(gains: Mapping[str, Sequence[float]]) -> Evidence:
         middle = sorted(values)[cut : count - cut]
         columns.append([min(max(x, middle[0]), middle[-1]) for x in values])
         states[state] = Estimate(fmean(middle), error(columns[-1]), kept - 1)
-    rounds = [fmean(row) for row in zip(*columns, strict=True)]
-    overall = Estimate(fmean(e.gain for e in states.values()), error(rounds), kept - 1)
+    rows = (dict(zip(gains, row, strict=True)) for row in zip(*columns, strict=True))
+    rounds = [weighted_mean(row, weights or {}) for row in rows]
+    gain = weighted_mean({state: e.gain for state, e in states.items()}, weights or {})
+    overall = Estimate(gain, error(rounds), kept - 1)
     return Evidence(overall, states)

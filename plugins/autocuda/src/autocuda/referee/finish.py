@@ -5,15 +5,19 @@ from __future__ import annotations
 import random
 import shlex
 import time
+from functools import partial
 from pathlib import Path
 
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, merge_rounds
-from autocuda.referee.arena import Arena, Build, Progress, machine_notes
+from autocuda.measure.watch import Disturbed
+from autocuda.referee.arena import Arena, Progress
+from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
-from autocuda.referee.setting import Setting, higher_is_better, with_units
+from autocuda.referee.setting import Setting, with_units
 
 ROUNDS = 20
 
@@ -38,11 +42,16 @@ def finish(campaign: Campaign, progress: Progress) -> Record:
         baseline = Build(repo.tree_of(start["baseline"]), logs / "baseline")
         try:
             arena.build([head, baseline], list(setting.surveys))
-            record |= _compare(setting, arena, baseline, head, logs)
+            compare = partial(_compare, setting, arena, baseline, head, logs)
+            figures, _ = undisturbed(arena, compare, setting.limits.gpu_wait, record["notes"])
+            record |= figures
+            record["notes"] += machine_notes(record["environment"])
             if record["interval"][1] < 1 / (1 + setting.limits.state_loss):
                 raise Failure("runtime_error", "the head is now slower than the baseline")
             record["tests"] = "failed"  # until they return
             record["tests"] = "passed" if arena.run_tests(head) else None
+        except Disturbed as why:
+            record["reason"] = str(why)
         except Failure as failure:
             record |= failure.details(repo.root)
         else:
@@ -67,7 +76,8 @@ def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs:
         session = arena.open(name, versions, logs)
         session.validate(CANDIDATE)
         session.warm_up(sides, survey)
-        samples, sampler = Samples(), arena.sampler([(session, survey)], f"timing {name}")
+        samples = Samples()
+        sampler = arena.sampler([(session, survey)], f"timing {name}", watched=True)
         deadline = time.monotonic() + setting.limits.budget / len(setting.surveys)
         while len(samples.rounds) < (ROUNDS if time.monotonic() < deadline else FEWEST_ROUNDS):
             samples.take(sampler, sides, random.Random())
@@ -75,6 +85,6 @@ def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs:
         environment = arena.environment()
         arena.close_sessions()
     rounds = [merge_rounds(together) for together in zip(*each, strict=False)]
-    summary = Samples(higher_is_better(setting.surveys), rounds).summary()
+    summary = Samples(setting.scoring(), rounds).summary()
     summary["states"] = with_units(summary["states"], setting.surveys)
-    return summary | {"environment": environment, "notes": machine_notes(environment)}
+    return summary | {"environment": environment}

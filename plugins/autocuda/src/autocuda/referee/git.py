@@ -106,6 +106,11 @@ class Repository:
     def changed(self, old: str, new: str) -> list[str]:
         return self.names(*_DIFF, "--name-only", "-z", old, new)
 
+    def new_modes(self, old: str, new: str) -> dict[str, str]:
+        """The mode that each changed file now has; all zeros if it is gone."""
+        fields = self.names(*_DIFF, "--raw", "-z", old, new)
+        return {path: row.split()[1] for row, path in zip(fields[::2], fields[1::2], strict=True)}
+
     def diff(self, old: str, new: str) -> bytes:
         return self.run(*_DIFF, "--patch", "--binary", "--full-index", old, new)
 

@@ -86,21 +86,25 @@ class Ledger:
             file.write((b"" if file.read(1) == b"\n" else b"\x18\n") + _line(record))
             file.flush()
             os.fsync(file.fileno())
-        with suppress(OSError):
-            write_atomically(self._cache, json.dumps(asdict(self.standing())).encode())
+        self.standing(save=True)
         return record
 
-    def standing(self) -> Standing:
+    def standing(self, save: bool = False) -> Standing:
+        """`save` renews the summary, if it is behind; that is for the holder of the lock."""
         standing = Standing()
         with suppress(OSError, ValueError, TypeError):
             cached = Standing(**json.loads(self._cache.read_bytes()))
             if cached.offset <= self.path.stat().st_size:
                 standing = cached
-        for end, record in self._read(standing.offset):
+        known = standing.offset
+        for end, record in self._read(known):
             standing.add(record)
             standing.offset = end
         if not standing.head:
             raise Refusal(f"{self.path} holds no baseline. Restore it, or start a new campaign.")
+        if save and standing.offset > known:
+            with suppress(OSError):
+                write_atomically(self._cache, json.dumps(asdict(standing)).encode())
         return standing
 
     def trials(self) -> Iterator[Record]:

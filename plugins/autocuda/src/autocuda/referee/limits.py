@@ -13,3 +13,5 @@ class Limits:
     simplify_loss: float = 0.005
     budget: float = 60.0  # seconds of sampling for one trial
     max_pairs: int | None = None  # for both stages together; by default the bench's own plan
+    gpu_wait: float = 120.0  # seconds for another process to stop computing on the card
+    shared_gpu: bool = False  # whether to measure in spite of one

@@ -12,8 +12,8 @@ from typing import Any
 
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, Round
 from autocuda.referee.estimate import Estimate, Evidence, weigh
-from autocuda.referee.limits import KEPT
-from autocuda.referee.verdict import ALPHA, Decision, Rules
+from autocuda.referee.limits import KEPT, Limits
+from autocuda.referee.verdict import ALPHA, FIRST_STAGE_CAUTION, Decision, Rules
 
 Sampler = Callable[[Sequence[str]], Round]
 """Runs one round, with the sides in this order."""
@@ -41,13 +41,36 @@ class Looks:
         return Looks(doubling(pairs - pairs // 3), doubling(pairs // 3))
 
 
-WHOLE_RUN_LOOKS = Looks((6, 10, 16, 26, 40), (6, 10, 14, 20))
+WHOLE_RUN_LOOKS = Looks((6, 10, 16, 24, 34), (6, 10, 16, 26))
 PAIRED_LOOKS = Looks((4, 8, 16, 32, 64, 128), (4, 8, 16, 32, 64))
+
+
+def looks_for(paired: bool) -> Looks:
+    return PAIRED_LOOKS if paired else WHOLE_RUN_LOOKS
+
+
+def smallest_gain(spread: float, looks: Looks, limits: Limits) -> float:
+    """The least overall gain that is kept about 95 times in 100, given one round's spread.
+
+    All the samples must show its size, and the confirming stage alone its sign. Each margin is the
+    look's critical value, plus what it takes for both to hold that often.
+    """
+    second, margin = looks.confirming[-1], 4.6 * spread
+    size = math.log1p(limits.min_gain) + margin / math.sqrt(looks.first[-1] + second)
+    return math.expm1(max(size, margin / math.sqrt(second)))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the states' figures add up to one speed-up."""
+
+    higher_is_better: frozenset[str] = frozenset()
+    weights: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
 class Samples:
-    higher_is_better: set[str] = field(default_factory=set)
+    scoring: Scoring = field(default_factory=Scoring)
     rounds: list[Round] = field(default_factory=list)
     alpha: float = ALPHA  # of the look at which sampling ended, for intervals that allow for it
     _order: list[str] = field(default_factory=list)
@@ -61,12 +84,12 @@ class Samples:
         """The candidate's gain over another side."""
         gains = {}
         for state in self.rounds[0][over]:
-            sign = -1 if state in self.higher_is_better else 1
+            sign = -1 if state in self.scoring.higher_is_better else 1
             gains[state] = [
                 sign * (math.log(r[over][state]) - math.log(r[CANDIDATE][state]))
                 for r in self.rounds
             ]
-        return weigh(gains)
+        return weigh(gains, self.scoring.weights)
 
     def typical(self, side: str) -> dict[str, float]:
         return {s: median(r[side][s] for r in self.rounds) for s in self.rounds[0].get(side, {})}
@@ -100,28 +123,36 @@ class Contest:
 
     rules: Rules
     looks: Looks
-    higher_is_better: set[str] = field(default_factory=set)
+    scoring: Scoring = field(default_factory=Scoring)
     rng: random.Random = field(default_factory=random.Random)
     clock: Callable[[], float] = time.monotonic
     stages: list[Samples] = field(default_factory=list)
+    _size_unproven: bool = False
 
     def run(self, first: Sampler, fresh: Callable[[], Sampler]) -> Decision:
-        """A keep needs two stages. `fresh` starts the second, which shares no process or sample."""
+        """A keep needs two stages. `fresh` starts the second, which shares no process or sample.
+
+        A first stage that needs its last look proves only the sign there. That look's test of the
+        size waits for the second stage's samples, and takes both stages' together.
+        """
         budget, began = self.rules.limits.budget, self.clock()
-        decision = self._stage(first, budget * _FIRST_STAGE_SHARE, confirming=False)
+        plan = self.looks.up_to(self.rules.limits.max_pairs)
+        decision = self._stage(first, plan.first, budget * _FIRST_STAGE_SHARE)
         if decision.status not in KEPT:
             return decision
         left = max(budget - (self.clock() - began), budget * (1 - _FIRST_STAGE_SHARE))
-        second = self._stage(fresh(), left, confirming=True)
+        looks = plan.confirming[-1:] if self._size_unproven else plan.confirming
+        second = self._stage(fresh(), looks, left)
         if second.status not in KEPT:
             return replace(second, reason=f"not confirmed in a fresh process: {second.reason}")
-        return decision if decision.status == "simplified" else second
+        if self._size_unproven:
+            both = Samples(self.scoring, self.stages[0].rounds + self.stages[1].rounds)
+            found = self.rules.decide(both.evidence(), self.stages[0].alpha, last=True)
+            decision = found or self._unclear(len(both.rounds), self.clock() - began >= budget)
+        return second if decision.status == "improved" else decision
 
-    def _stage(self, sampler: Sampler, budget: float, confirming: bool) -> Decision:
-        rules = self.rules
-        plan = self.looks.up_to(rules.limits.max_pairs)
-        looks = plan.confirming if confirming else plan.first
-        samples = Samples(self.higher_is_better)
+    def _stage(self, sampler: Sampler, looks: tuple[int, ...], budget: float) -> Decision:
+        second, samples = bool(self.stages), Samples(self.scoring)
         self.stages.append(samples)
         deadline, unspent = self.clock() + budget, ALPHA
         while True:
@@ -134,10 +165,20 @@ class Contest:
             samples.alpha = unspent if last else ALPHA / 2 / (len(looks) - 1)
             unspent -= samples.alpha
             if count >= FEWEST_ROUNDS:
-                evidence = samples.evidence()
-                if found := rules.decide(evidence, samples.alpha, last=last, confirming=confirming):
+                found = self.rules.decide(
+                    samples.evidence(),
+                    samples.alpha,
+                    last=last,
+                    sign_only=second or last,
+                    caution=1 if second else FIRST_STAGE_CAUTION,
+                )
+                if found:
+                    self._size_unproven |= last and not second and found.status == "improved"
                     return found
             if last:
-                budget_ended = f"the time budget of {rules.limits.budget:g} s"
-                limit = budget_ended if late else "all that the campaign's --max-pairs allows"
-                return Decision("unchanged", f"still unclear after {count} pairs, {limit}")
+                return self._unclear(count, late)
+
+    def _unclear(self, count: int, late: bool) -> Decision:
+        budget = f"the time budget of {self.rules.limits.budget:g} s"
+        limit = budget if late else "all that the campaign's --max-pairs allows"
+        return Decision("unchanged", f"still unclear after {count} pairs, {limit}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autocuda.errors import Refusal
+from autocuda.measure.bandwidth import bandwidth_note
 from autocuda.measure.bench import Survey
 from autocuda.measure.gpu import Gpu, list_gpus
 from autocuda.project import LAYOUT_FILE
@@ -15,6 +16,7 @@ from autocuda.referee.edits import Edit, read_edit
 from autocuda.referee.extras import require_unchanged
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
+from autocuda.referee.sampling import Scoring
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,14 @@ class Setting:
 
     def arena(self, progress: Progress) -> Arena:
         require_unchanged(self.campaign.repo, self.start)
-        return Arena(self.campaign, self.start, self.layout, self._gpu(), progress)
+        arena = Arena(self.campaign, self.start, self.layout, self._gpu(), progress)
+        arena.tolerates_others = self.limits.shared_gpu
+        return arena
+
+    def scoring(self) -> Scoring:
+        rates = (s for s in self.surveys.values() if s.better == "higher")
+        weights = self.start.get("weights", {})
+        return Scoring(frozenset(state for survey in rates for state in survey.states), weights)
 
     def _gpu(self) -> Gpu | None:
         if not (wanted := self.sitting["gpu"]):
@@ -55,8 +64,18 @@ class Setting:
         )
 
 
-def higher_is_better(surveys: dict[str, Survey]) -> set[str]:
-    return {state for s in surveys.values() if s.better == "higher" for state in s.states}
+def bandwidth_notes(
+    states: dict[str, Record], surveys: dict[str, Survey], sitting: Record
+) -> list[str]:
+    """For the first few states that outrun the card's memory."""
+    if not (limits := (sitting["gpu"] or {}).get("limits")):
+        return []
+    moved = {state: n for survey in surveys.values() for state, n in survey.bytes_moved.items()}
+    notes = (
+        bandwidth_note(name, state["after"], state["unit"], moved.get(name), limits)
+        for name, state in states.items()
+    )
+    return [note for note in notes if note][:3]
 
 
 def with_units(states: dict[str, Record], surveys: dict[str, Survey]) -> dict[str, Record]:

@@ -77,29 +77,52 @@ class Slots:
         folder = slot.version.folder
         if slot.tree is None:
             self._make_afresh(slot)
+        # Python would take old bytecode for current, if the size and the second were the same.
+        for path in filter(lambda path: path.endswith(".py"), self._changed(slot, tree) or []):
+            shutil.rmtree((folder / path).with_name("__pycache__"), ignore_errors=True)
         slot.tree, slot.built = tree, []
         links = [folder / name for name in self._start["submodules"]]
         for link in links:
             if link.is_symlink():
                 link.unlink()
-        index = {"GIT_INDEX_FILE": str(slot.home / "index")}
-        self._repo.run(f"--work-tree={folder}", "read-tree", "--reset", "-u", tree, env=index)
+        self._git(slot, "read-tree", "--reset", "-u", tree)
         for link in links:
             shutil.rmtree(link, ignore_errors=True)
             link.symlink_to(self._repo.root / link.relative_to(folder))
 
     def must_recompile(self, slot: Slot, tree: str) -> bool:
         """Whether moving this slot to the tree changes C-like source under an earlier build."""
-        try:
-            changed = self._repo.changed(slot.tree, tree) if slot.tree else []
-        except GitError:  # git has pruned the loser that the slot holds
-            return True
-        return any(language(path) == "c++" for path in changed)
+        changed = self._changed(slot, tree)
+        return changed is None or any(language(path) == "c++" for path in changed)
+
+    def side_effects(self, slot: Slot) -> list[str]:
+        """The tracked files that commands have changed or removed in the slot."""
+        self._git(slot, "update-index", "-q", "--ignore-submodules", "--refresh")
+        changed = os.fsdecode(self._git(slot, "diff-files", "--name-only", "-z")).split("\0")[:-1]
+        return [path for path in changed if path not in self._start["submodules"]]
 
     def clear(self) -> None:
         for home in self._homes():
             (home / "stamp.json").unlink(missing_ok=True)
             shutil.rmtree(home, ignore_errors=True)
+
+    def _changed(self, slot: Slot, tree: str) -> list[str] | None:
+        try:
+            return self._repo.changed(slot.tree, tree) if slot.tree else []
+        except GitError:  # git has pruned the loser that the slot holds
+            return None
+
+    def _git(self, slot: Slot, *arguments: str) -> bytes:
+        index = {"GIT_INDEX_FILE": str(slot.home / "index")}
+        folder = slot.version.folder
+        return self._repo.run(
+            "-C",
+            str(folder),
+            f"--git-dir={self._repo.git_dir}",
+            f"--work-tree={folder}",
+            *arguments,
+            env=index,
+        )
 
     def _make_afresh(self, slot: Slot) -> None:
         home, repo = slot.home, self._repo

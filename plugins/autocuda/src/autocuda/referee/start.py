@@ -16,14 +16,17 @@ from autocuda.project import LAYOUT_FILE
 from autocuda.project.globs import matches
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee import extras
-from autocuda.referee.arena import Arena, Build, Progress
+from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.baseline import measure_baseline
+from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
 from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
+from autocuda.referee.fit import mismatches, read_layout
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import WHOLE_RUN_LOOKS
+from autocuda.referee.setting import bandwidth_notes
 
 
 @dataclass
@@ -41,7 +44,7 @@ def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campa
     """Returns the campaign and its baseline's record."""
     with exclusive(repo):
         campaign = _new_campaign(repo, request)
-        layout = _read_layout(repo.root).select(request.benchmarks)
+        layout = parse_layout(read_layout(repo.root)).select(request.benchmarks)
         shutil.rmtree(campaign.folder, ignore_errors=True)  # what a killed start left
         try:
             opening, baseline = _prove_baseline(campaign, layout, request, progress)
@@ -52,9 +55,7 @@ def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campa
             raise _as_refusal(failure) from None
         finally:
             if not campaign.ledger.path.exists():
-                shutil.rmtree(campaign.folder, ignore_errors=True)
-                with suppress(OSError):
-                    campaign.folder.parent.rmdir()
+                remove_folder(campaign)
         keep_sitting(campaign, opening["sitting"])
         enter_branch(campaign, opening["baseline"])
         return campaign, campaign.trial(0)
@@ -67,17 +68,24 @@ def enter_branch(campaign: Campaign, baseline: str) -> None:
     campaign.repo.run("symbolic-ref", "-m", "autocuda: start", "HEAD", campaign.ref)
 
 
-def _read_layout(root: Path) -> Layout:
-    if not (root / LAYOUT_FILE).is_file():
-        raise Refusal(f"There is no {LAYOUT_FILE} in {root}. Run `autocuda discover`.")
-    layout = parse_layout((root / LAYOUT_FILE).read_bytes())
-    into_project = re.compile(rf"(?<![\w./-]){re.escape(str(root))}(?![\w.-])")
-    if absolute := next(filter(into_project.search, (c.command for c in layout.commands())), None):
-        raise Refusal(
-            f"The command `{absolute}` names the project's own folder, so it would use your files "
-            f"and not the version on trial. Make its paths relative in {LAYOUT_FILE}."
-        )
-    return layout
+def prepare_folder(campaign: Campaign, layout: Layout, base: str) -> Record:
+    """Makes the campaign's folder, and returns what its build slots are made from."""
+    repo, modules = campaign.repo, extras.submodules(campaign.repo, base)
+    makings = {
+        "from_commit": base,
+        "submodules": modules,
+        "untracked": [name for name in extras.untracked(repo) if name != LAYOUT_FILE],
+        "fingerprints": extras.fingerprint(repo, layout.inputs, modules, {}),
+    }
+    (campaign.folder / ".slots").mkdir(parents=True)
+    (campaign.folder / ".gitignore").write_text("*\n")
+    return makings
+
+
+def remove_folder(campaign: Campaign) -> None:
+    shutil.rmtree(campaign.folder, ignore_errors=True)
+    with suppress(OSError):
+        campaign.folder.parent.rmdir()
 
 
 def _new_campaign(repo: Repository, request: Request) -> Campaign:
@@ -120,19 +128,13 @@ def _prove_baseline(
     base = repo.text("rev-parse", "HEAD")
     edited = _users_edits(repo, layout)
     tree = repo.snapshot(base, [LAYOUT_FILE])
-    modules = extras.submodules(repo, base)
     record: Record = {
         "event": "start",
         "tag": campaign.tag,
         "from_branch": repo.branch(),
-        "from_commit": base,
         "axes": request.axes,
-        "submodules": modules,
-        "untracked": [name for name in extras.untracked(repo) if name != LAYOUT_FILE],
-        "fingerprints": extras.fingerprint(repo, layout.inputs, modules, {}),
+        **prepare_folder(campaign, layout, base),
     }
-    (campaign.folder / ".slots").mkdir(parents=True)
-    (campaign.folder / ".gitignore").write_text("*\n")
     with Arena(campaign, record, layout, gpu, progress) as arena:
         build = Build(tree, campaign.trial_folder(0))
         baseline = measure_baseline(arena, build, layout, request.axes)
@@ -146,14 +148,20 @@ def _prove_baseline(
         commit = repo.commit(tree, base, "Describe the project's layout for autocuda\n")
     if edited:
         baseline.notes.append(f"builds leave out your uncommitted edits to {name_some(edited)}")
+    if undeclared := [p for p in baseline.side_effects if not matches(p, layout.rewritten)]:
+        baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     record |= {
+        "side_effects": baseline.side_effects,
+        "weights": layout.weights({name: s.states for name, s in baseline.surveys.items()}),
         "baseline": commit,
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
         "benchmarks": {name: asdict(survey) for name, survey in baseline.surveys.items()},
         "sitting": new_sitting(campaign, commit, edited, gpu),
     }
     pending = Pending(0, "baseline", base, [], tree, revert=False)
-    return record, trial_record(pending, baseline.verdict() | {"commit": commit})
+    verdict: Record = baseline.verdict() | {"commit": commit}
+    verdict["notes"] += bandwidth_notes(verdict["states"], baseline.surveys, record["sitting"])
+    return record, trial_record(pending, verdict)
 
 
 def _users_edits(repo: Repository, layout: Layout) -> list[str]:
@@ -164,17 +172,8 @@ def _users_edits(repo: Repository, layout: Layout) -> list[str]:
             f"There are uncommitted edits to editable files: {name_some(editable)}. Commit or "
             "stash them, so that the baseline is a commit."
         )
-    files = list(repo.entries("HEAD"))
-    for benchmark in layout.benchmarks:
-        if not any(matches(path, benchmark.patterns) for path in files):
-            raise Refusal(
-                f"No committed file matches {benchmark.name}'s editable list. Correct it in "
-                f"{LAYOUT_FILE}, or commit the files."
-            )
-    if missing := [name for name in layout.inputs if not (repo.root / name).exists()]:
-        raise Refusal(
-            f"The declared input {missing[0]} is missing. Add it, or correct {LAYOUT_FILE}."
-        )
+    if mistakes := mismatches(repo, "HEAD", layout):
+        raise Refusal("\n".join(mistakes))
     return paths
 
 

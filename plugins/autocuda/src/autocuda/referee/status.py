@@ -1,8 +1,9 @@
 """Where a campaign stands."""
 
-from statistics import geometric_mean
+import math
 
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.estimate import weighted_mean
 from autocuda.referee.ledger import Record
 
 
@@ -22,6 +23,7 @@ def status(campaign: Campaign, running: bool) -> Record:
         state, step = "open", "the last trial was interrupted; run it again"
     else:
         state, step = "open", "make one edit, then `autocuda trial -m TEXT`"
+    gains = {name: math.log(each["speedup"]) for name, each in standing.states.items()}
     return {
         "tag": campaign.tag,
         "branch": campaign.branch,
@@ -29,7 +31,7 @@ def status(campaign: Campaign, running: bool) -> Record:
         "commit": standing.head,
         "trials": standing.trials - 1,
         "counts": standing.counts,
-        "speedup": geometric_mean(each["speedup"] for each in standing.states.values()),
+        "speedup": math.exp(weighted_mean(gains, standing.start.get("weights", {}))),
         "states": standing.states,
         "benchmarks": list(standing.start["benchmarks"]),
         "axes": standing.start["axes"],

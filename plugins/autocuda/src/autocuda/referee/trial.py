@@ -10,22 +10,20 @@ from dataclasses import dataclass, field
 
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
-from autocuda.project.sources import forbidden_names, language
-from autocuda.referee.arena import Arena, Build, Progress, machine_notes, stopwatch
+from autocuda.measure.watch import Disturbed
+from autocuda.project.globs import matches
+from autocuda.project.sources import language
+from autocuda.referee.arena import Arena, Progress, stopwatch
+from autocuda.referee.breaches import first_breach
+from autocuda.referee.building import Build
 from autocuda.referee.campaign import Pending
+from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.ledger import Record, Standing
 from autocuda.referee.limits import KEPT
 from autocuda.referee.message import commit_message
-from autocuda.referee.sampling import (
-    FEWEST_ROUNDS,
-    PAIRED_LOOKS,
-    WHOLE_RUN_LOOKS,
-    Contest,
-    Sampler,
-)
-from autocuda.referee.setting import Setting, higher_is_better, with_units
-from autocuda.referee.verdict import Rules
-from autocuda.text import decode
+from autocuda.referee.sampling import FEWEST_ROUNDS, Contest, Sampler, looks_for
+from autocuda.referee.setting import Setting, bandwidth_notes, with_units
+from autocuda.referee.verdict import Decision, Rules
 
 
 @dataclass
@@ -82,6 +80,7 @@ class _Trial:
         shutil.rmtree(self.logs, ignore_errors=True)
         self.build = Build(candidate.tree, self.logs)
         self.seconds: dict[str, float] = {}
+        self._breaches: dict[str, str | None] = {}  # by head, which moves during a batch
 
     def begin(self, standing: Standing) -> None:
         """Saves the candidate, before anything can go wrong."""
@@ -93,16 +92,11 @@ class _Trial:
         self.campaign.begin(self.pending, self.repo.diff(head, candidate.tree))
 
     def broken_rule(self, head: str) -> str | None:
-        layout, paths = self.setting.layout, self.repo.changed(head, self.candidate.tree)
-        if protected := [path for path in paths if not layout.is_editable(path)]:
+        if head not in self._breaches:
+            breach = first_breach(self.repo, self.setting.layout, head, self.candidate.tree)
             saved = f"`autocuda restore {self.number}` brings the edit back"
-            return f"it changes protected files: {name_some(protected)} ({saved})"
-        for path in paths:
-            if patterns := [p for benchmark in layout.edited_by([path]) for p in benchmark.forbid]:
-                source = decode(self.repo.read(self.candidate.tree, path) or b"")
-                if found := forbidden_names(source, patterns):
-                    return f"{path} uses {name_some(sorted(found))}, which the layout forbids"
-        return None
+            self._breaches[head] = breach and f"{breach}; {saved}"
+        return self._breaches[head]
 
     def conclude(self, incumbent: Build, carried: list[str]) -> Record:
         """`carried` names the earlier ideas, not kept on their own, that are part of this one."""
@@ -112,6 +106,9 @@ class _Trial:
             verdict = self._verdict(incumbent)
         except Failure as failure:
             verdict = {"status": failure.status, **failure.details(self.repo.root)}
+        except Disturbed as why:
+            reason = f"{why}; the working tree was left as it was"
+            verdict = {"status": "runtime_error", "reason": reason, "interrupted": True}
         verdict["environment"] = self.arena.environment()
         verdict["notes"] = self.candidate.notes + self.build.notes
         verdict["notes"] += machine_notes(verdict["environment"])
@@ -143,17 +140,38 @@ class _Trial:
             for session, _ in sessions:
                 session.validate(CANDIDATE)
 
+        verdict = self._measure(sessions, surveys, sides)
+        if verdict["status"] in KEPT:
+            self._require_no_new_side_effect()
+            if any(benchmark.sanitize for benchmark in benchmarks):
+                with stopwatch(self.seconds, "sanitize"):
+                    self.arena.sanitize(self.build, list(surveys))
+        return verdict
+
+    def _measure(
+        self,
+        validated: list[tuple[Session, Survey]],
+        surveys: dict[str, Survey],
+        sides: dict[str, Version],
+    ) -> Record:
+        setting, notes, unused = self.setting, self.candidate.notes, [validated]
+        rules = Rules(setting.limits, self.standing.deficits, self._may_simplify())
+        looks = looks_for(all(b.paired for b in setting.layout.select(list(surveys)).benchmarks))
+
         def fresh() -> Sampler:
             if len(surveys) > 1 or not self.arena.has_spare():
                 self.arena.close_sessions()
             # Loaded the other way round, in case it matters whose code lies where.
             return self._warmed(self._open(surveys, dict(reversed(sides.items()))), "confirming")
 
-        rules = Rules(self.setting.limits, self.standing.deficits, self._may_simplify())
-        looks = PAIRED_LOOKS if all(b.paired for b in benchmarks) else WHOLE_RUN_LOOKS
-        contest = Contest(rules, looks, higher_is_better(surveys))
+        def attempt() -> tuple[Contest, Decision]:
+            sessions = unused.pop() if unused else self._open(surveys, sides)
+            contest = Contest(rules, looks, setting.scoring())
+            return contest, contest.run(self._warmed(sessions, "measuring"), fresh)
+
         with stopwatch(self.seconds, "measure"):
-            decision = contest.run(self._warmed(sessions, "measuring"), fresh)
+            ended, by_clock = undisturbed(self.arena, attempt, setting.limits.gpu_wait, notes)
+        contest, decision = ended
         (self.logs / "samples.json").write_text(json.dumps([s.rounds for s in contest.stages]))
 
         verdict: Record = {"status": decision.status, "reason": decision.reason}
@@ -161,9 +179,25 @@ class _Trial:
         if usable:
             verdict |= usable[-1].summary()
             verdict["states"] = self._against_yardstick(with_units(verdict["states"], surveys))
-        if decision.status in KEPT:
-            verdict["deficits"] = rules.deficits_after(usable[-1].evidence())
-        return verdict
+            notes += bandwidth_notes(verdict["states"], surveys, setting.sitting)
+        if decision.status not in KEPT:
+            return verdict
+        if by_clock > 1 and verdict["interval"][0] < by_clock * (1 + setting.limits.min_gain):
+            reason = "the candidate ran at a higher clock, which may be all of its gain"
+            return verdict | {"status": "unchanged", "reason": reason}
+        return verdict | {"deficits": rules.deficits_after(usable[-1].evidence())}
+
+    def _require_no_new_side_effect(self) -> None:
+        """A candidate could reach a protected file by writing to it while it builds or runs."""
+        usual, layout = self.setting.start.get("side_effects"), self.setting.layout
+        if usual is None:  # a ledger that does not say what is usual
+            return
+        assert self.build.slot
+        changed = self.arena.slots.side_effects(self.build.slot)
+        if new := [
+            path for path in changed if not (path in usual or matches(path, layout.rewritten))
+        ]:
+            raise Failure("rejected", f"it rewrites {name_some(new)} when it is built or run")
 
     def _open(
         self, surveys: dict[str, Survey], sides: dict[str, Version], spare: bool = False
@@ -173,7 +207,7 @@ class _Trial:
     def _warmed(self, sessions: list[tuple[Session, Survey]], doing: str) -> Sampler:
         for session, survey in sessions:
             session.warm_up([CANDIDATE, INCUMBENT], survey)
-        return self.arena.sampler(sessions, f"trial {self.number}: {doing}")
+        return self.arena.sampler(sessions, f"trial {self.number}: {doing}", watched=True)
 
     def _may_simplify(self) -> bool:
         """Only a smaller source, or one in another language, may be kept without a gain."""

@@ -12,6 +12,9 @@ from autocuda.referee.limits import Limits
 ALPHA = 0.025
 """The one-sided error rate of a whole stage of sampling, shared among its looks."""
 
+FIRST_STAGE_CAUTION = 0.4
+"""The first stage claims a gain at this share of that rate: noise passes both 1 time in 4,000."""
+
 _OVERALL_SHARE = 2 / 3  # of a look's error rate; the states share the rest
 _HOPELESS = 0.02  # gives up on a gain that is this unlikely; that can lose one, never keep noise
 _CLEARED = 0.05  # an early keep waits until no state is more likely than this to be over its limit
@@ -33,7 +36,13 @@ class Rules:
     simplify: bool = False
 
     def decide(
-        self, evidence: Evidence, alpha: float, *, last: bool, confirming: bool = False
+        self,
+        evidence: Evidence,
+        alpha: float,
+        *,
+        last: bool,
+        sign_only: bool = False,
+        caution: float = 1,
     ) -> Decision | None:
         """The decision at one look, or None to go on sampling or, at the last, if it is unclear."""
         limits, overall = self.limits, evidence.overall
@@ -48,7 +57,7 @@ class Rules:
             return Decision("regressed", f"{_percent(-overall.gain)} slower overall")
 
         cleared = last or all(e.low(_CLEARED) >= state_floor for e in against_best.values())
-        if gain := self._gain(evidence, alpha, confirming):
+        if gain := self._gain(evidence, alpha * caution, sign_only):
             return gain if cleared else None
         hopeless = self._hopeless(evidence)
         if self.simplify:
@@ -74,14 +83,17 @@ class Rules:
     def _against_best(self, evidence: Evidence) -> dict[str, Estimate]:
         return {s: e.plus(*self.deficits.get(s, (0, 0))) for s, e in evidence.states.items()}
 
-    def _gain(self, evidence: Evidence, alpha: float, confirming: bool) -> Decision | None:
+    def _gain(self, evidence: Evidence, alpha: float, sign_only: bool) -> Decision | None:
         def shown(estimate: Estimate, at: float, least: float) -> bool:
-            # The first stage proves the size. The second must agree on it, and prove the sign.
-            bound = 0 if confirming else math.log1p(least)
-            return estimate.gain >= math.log1p(least) and estimate.low(at) >= bound
+            # One look proves the size. The other stage must agree on it, and prove the sign.
+            if sign_only:
+                return estimate.gain >= math.log1p(least) and estimate.low(at) >= 0
+            return estimate.low(at) >= math.log1p(least)
 
         overall, states = evidence.overall, evidence.states
-        if shown(overall, alpha * _OVERALL_SHARE, self.limits.min_gain):
+        # A lone state is the whole, so the test of each state would only repeat this one.
+        alone = len(states) == 1 and self.limits.min_gain <= self.limits.state_gain
+        if shown(overall, alpha * (1 if alone else _OVERALL_SHARE), self.limits.min_gain):
             return Decision("improved", f"{_percent(overall.gain)} faster overall")
         each = alpha * (1 - _OVERALL_SHARE) / len(states)
         for state, estimate in sorted(states.items(), key=lambda item: -item[1].gain):

@@ -1,0 +1,27 @@
+"""Figures that the card's memory could not deliver. They get a note, never a verdict."""
+
+from collections.abc import Mapping
+
+_BYTES_PER_SECOND = {
+    f"{prefix}{binary}B{per}": (1024 if binary else 1000) ** power
+    for power, prefix in enumerate("KMGT", 1)
+    for binary in ("", "i")
+    for per in ("/s", "/sec", "ps", "ytes/s", "ytes/sec")
+}
+
+
+def bandwidth_note(
+    state: str, value: float, unit: str, bytes_moved: float | None, limits: Mapping[str, int]
+) -> str | None:
+    """`limits` are those that the driver gave for this card."""
+    peak = 2 * limits["memory_clock_khz"] * 1000 * limits["memory_bus_bits"] / 8
+    rate = (bytes_moved or 0) / value if unit == "s" else value * _BYTES_PER_SECOND.get(unit, 0)
+    if not peak or rate <= peak:
+        return None
+    figure = f"{state} reaches {rate / peak:.0%} of the memory's peak bandwidth"
+    cache = f"the {limits['l2_bytes'] >> 20} MiB L2 cache"
+    if bytes_moved is None:
+        return f"{figure}, which is to be expected if its data fits in {cache}"
+    if bytes_moved <= 2 * limits["l2_bytes"]:  # the same bytes may be read and then written
+        return f"{figure}, as its data fits in {cache}"
+    return f"{figure} on data larger than {cache}, so it moves fewer bytes than are counted"

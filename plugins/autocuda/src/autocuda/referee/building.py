@@ -1,0 +1,97 @@
+"""Brings a build slot to a tree, and builds it there."""
+
+from __future__ import annotations
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from autocuda.errors import Failure
+from autocuda.measure.bench import Bench, Version
+from autocuda.measure.shell import Shell, Step
+from autocuda.project.layout import Layout
+from autocuda.referee.slots import Slot, Slots
+
+_MISSED_EDIT = (
+    "the build wrote nothing after this edit, so it was done again from scratch; "
+    "it probably lacks a dependency on a header"
+)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@dataclass
+class Build:
+    """One tree to be built, and then how that went."""
+
+    tree: str
+    logs: Path
+    afresh: bool = False  # whether to throw away what the slot's last build left
+    slot: Slot | None = None
+    failure: Failure | None = None
+    seconds: float = 0.0
+    missed_edit: bool = False
+
+    @property
+    def version(self) -> Version:
+        """Raises the failure, if the build failed."""
+        if self.failure:
+            raise self.failure
+        assert self.slot
+        return self.slot.version
+
+    @property
+    def notes(self) -> list[str]:
+        return [_MISSED_EDIT] if self.missed_edit else []
+
+
+@dataclass(frozen=True)
+class Builder:
+    layout: Layout
+    shell: Shell
+    slots: Slots
+
+    def make(self, build: Build, slot: Slot, benches: list[Bench], shared_too: bool) -> None:
+        """Records any failure in the build."""
+
+        def make_one(bench: Bench) -> None:
+            if bench.name not in slot.built:
+                bench.build(slot.version, build.logs)
+                slot.built.append(bench.name)
+            if shared_too:
+                bench.set_up(slot.version, build.logs)
+
+        def make_all(watch: bool) -> bool:
+            """With `watch`, returns whether the build wrote nothing at all."""
+            self._check_out(slot, build)
+            before = slot.last_written() if watch else None
+            at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
+            with ThreadPoolExecutor(at_once) as pool:
+                list(pool.map(make_one, benches))
+            return watch and slot.last_written() == before
+
+        began, build.slot = time.monotonic(), slot
+        incremental = any(bench.incremental for bench in benches)
+        if build.afresh:
+            slot.tree = None
+        try:
+            with slot.changing():
+                if make_all(watch=incremental and self.slots.must_recompile(slot, build.tree)):
+                    slot.tree, build.missed_edit = None, True
+                    make_all(watch=False)
+        except Failure as failure:
+            build.failure = failure
+        build.seconds = time.monotonic() - began
+
+    def _check_out(self, slot: Slot, build: Build) -> None:
+        new = slot.tree is None
+        self.slots.check_out(slot, build.tree)
+        if new and self.layout.setup:
+            step = Step("`setup`", self.layout.setup, self.layout.setup_timeout, "build_error")
+            slot.tree = None  # a slot whose set-up failed is made afresh
+            self.shell.run(step, slot.version.folder, build.logs / "setup.log")
+            slot.tree = build.tree

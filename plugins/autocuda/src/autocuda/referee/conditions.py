@@ -1,0 +1,66 @@
+"""A measurement counts only if the card was free and fair to both sides. If not, it is repeated."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from autocuda.measure.watch import Disturbed
+from autocuda.referee.arena import Arena
+from autocuda.referee.ledger import Record
+
+ATTEMPTS = 3
+
+Result = TypeVar("Result")
+
+
+def undisturbed(
+    arena: Arena, measure: Callable[[], Result], patience: float, notes: list[str]
+) -> tuple[Result, float]:
+    """The result, and the share of the speed-up that clocks which stayed unequal could explain.
+
+    `measure` must start afresh when it is called again. Raises Disturbed if another process keeps
+    computing for `patience` seconds, or comes back at every attempt.
+    """
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            with arena.shell.watch.measuring():
+                result = measure()
+                arena.require_free_gpu(thorough=True)
+        except Disturbed as why:
+            if attempt == ATTEMPTS:
+                raise Disturbed(f"{why} in each of {ATTEMPTS} attempts") from None
+            arena.close_sessions()
+            _wait_for_free_gpu(arena, patience)
+            notes.append(f"measured again, as {why}")
+            continue
+        if not (clocks := arena.shell.watch.unequal_clocks()):
+            return result, 1.0
+        why_not = "the incumbent ran at {:.0f} MHz and the candidate at {:.0f}".format(*clocks)
+        notes.append(why_not if attempt == ATTEMPTS else f"measured again, as {why_not}")
+        arena.close_sessions()
+    assert clocks
+    return result, max(1.0, clocks[1] / clocks[0])
+
+
+def _wait_for_free_gpu(arena: Arena, patience: float) -> None:
+    arena.progress("waiting for another process to leave the GPU")
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return arena.require_free_gpu(thorough=True)
+        except Disturbed as why:
+            if time.monotonic() >= deadline:
+                raise Disturbed(f"{why}, and went on for {patience:g} s") from None
+
+
+def machine_notes(environment: Record) -> list[str]:
+    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
+    notes = []
+    if others := environment["other_processes"]:
+        notes.append(f"other processes held a context on the GPU ({others})")
+    causes = (environment["clocks"] or {}).get("throttled_by") or []
+    if causes := [cause for cause in causes if cause != "power cap"]:
+        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
+    return notes

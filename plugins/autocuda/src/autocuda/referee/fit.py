@@ -1,0 +1,65 @@
+"""Mistakes in a layout that show only beside the project's files."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from autocuda.errors import Refusal
+from autocuda.project import LAYOUT_FILE, regions
+from autocuda.project.front_matter import MAX_BYTES, Location, line_of, suggestion
+from autocuda.project.globs import matches
+from autocuda.project.layout import Benchmark, Layout, parse_layout
+from autocuda.referee.git import Repository
+from autocuda.text import decode
+
+
+def read_layout(root: Path) -> bytes:
+    if not (root / LAYOUT_FILE).is_file():
+        raise Refusal(f"There is no {LAYOUT_FILE} in {root}. Run `autocuda discover`.")
+    with (root / LAYOUT_FILE).open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def mismatches(repo: Repository, tree: str, chosen: Layout) -> list[str]:
+    """For the chosen benchmarks of the working tree's layout: each with its line and next step."""
+    data, files = read_layout(repo.root), list(repo.entries(tree))
+    found: list[tuple[Location, str]] = []
+    for index, benchmark in enumerate(parse_layout(data).benchmarks):
+        if benchmark in chosen.benchmarks:
+            own = _in_benchmark(repo, tree, files, benchmark)
+            found += [(("benchmarks", index, *where), text) for where, text in own]
+    for index, name in enumerate(chosen.inputs):
+        if not (repo.root / name).exists():
+            found.append((("inputs", index), f"The declared input {name} is missing. Add it."))
+    mistakes = [f"{LAYOUT_FILE}, line {line_of(data, where)}: {text}" for where, text in found]
+
+    into_project = re.compile(rf"(?<![\w./-]){re.escape(str(repo.root))}(?![\w.-])")
+    texts = [text for step in chosen.commands() for text in (step.command, *step.env.values())]
+    return mistakes + [
+        f"`{text}` names the project's own folder, so it would use your files and not the "
+        f"version on trial. Make its paths relative in {LAYOUT_FILE}."
+        for text in filter(into_project.search, [*texts, *chosen.env.values()])
+    ]
+
+
+def _in_benchmark(
+    repo: Repository, tree: str, files: list[str], benchmark: Benchmark
+) -> Iterator[tuple[Location, str]]:
+    if not any(matches(path, benchmark.patterns) for path in files):
+        advice = suggestion(benchmark.patterns[0], files) or " Correct it, or commit the files."
+        yield ["editable"], f"No committed file matches {benchmark.name}'s editable list.{advice}"
+        return
+    for index, entry in enumerate(benchmark.editable):
+        if entry.is_region and entry.file not in files:
+            advice = suggestion(entry.file, files) or " Correct it, or commit the file."
+            yield ["editable", index], f"{entry.file} is no committed file.{advice}"
+        elif entry.is_region:
+            try:
+                regions.split(decode(repo.read(tree, entry.file) or b""), [entry])
+            except regions.Unmarked as problem:
+                yield ["editable", index], f"{problem}. Quote a line that tells the place."
+    if benchmark.sanitize and not shutil.which("compute-sanitizer"):
+        yield ["sanitize"], "compute-sanitizer is not on PATH. It comes with the CUDA toolkit."

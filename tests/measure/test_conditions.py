@@ -1,0 +1,125 @@
+"""Other users of the card, its clocks and its limits. NVML and the driver are stood in for."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import KERNEL, LAYOUT, TOY, Project, needs_gpu
+
+
+@pytest.fixture
+def card(tmp_path, monkeypatch):
+    (tmp_path / "card").mkdir()
+    monkeypatch.setenv("FAKE_GPU", str(tmp_path / "card"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("fake_gpu")), prepend=":")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return Project(tmp_path / "card")
+
+
+def clocked(toy, card):
+    """Each run sets the card's clock to its kernel's `mhz`."""
+    setting = f"echo ${{mhz:-1500}} > {card.root}/new; mv {card.root}/new {card.root}/mhz"
+    toy.commit({"bench.sh": f"{TOY['bench.sh']}{setting}; sleep 0.08\n"})
+    toy.start()
+
+
+def retries(trial):
+    return [note for note in trial["notes"] if note.startswith("measured again")]
+
+
+def test_a_process_that_starts_computing_leads_to_a_retry(toy, card):
+    toy.start()
+    # It comes during the candidate's first run and leaves 3 s later; the "gain" lasts as long.
+    visit = "mkdir came && echo 1 > computing && echo 99 > utilisation"
+    visit += " && (setsid sh -c 'sleep 3; rm computing' >/dev/null 2>&1 &) && sleep 0.3"
+    line = f'[ "$0" = check.sh ] || (cd {card.root}; {visit}) 2>/dev/null'
+    trial = toy.trial(f"{line}; [ ! -e {card.root}/computing ] || small=5")
+    assert retries(trial) == ["measured again, as another process was computing on the GPU"]
+    assert (trial["status"], trial["speedup"]) == ("unchanged", 1)
+
+
+def test_a_card_that_stays_busy_gives_no_verdict_and_loses_no_edit(toy, card):
+    toy.start("--gpu-wait", "0.1")
+    card.write({"computing": "1", "utilisation": "99"})
+    trial = toy.trial("small=5")
+    assert (trial["status"], trial["interrupted"]) == ("runtime_error", True)
+    assert "another process was computing" in trial["reason"]
+    assert toy.read("kernel.sh") == KERNEL + "small=5\n"
+    assert "another process" in toy.run("finish", code=1)["reason"]
+    card.write({"computing": "0"})
+    assert toy.run("trial", "-m", "Again")["status"] == "improved"
+
+
+@pytest.mark.parametrize(
+    ("readings", "flags"),
+    [
+        ({"computing": "2", "drawing": "3", "utilisation": "60"}, []),  # a desktop
+        ({"computing": "1", "utilisation": "0"}, []),  # a notebook that holds memory
+        ({"computing": "1", "utilisation": "99"}, ["--shared-gpu"]),
+    ],
+)
+def test_what_is_normal_on_a_card(toy, card, readings, flags):
+    card.write(readings)
+    toy.start(*flags)
+    trial = toy.trial("small=5")
+    assert (trial["status"], retries(trial)) == ("improved", [])
+
+
+def test_unequal_clocks_lead_to_retries_and_never_to_a_keep_that_they_explain(toy, card):
+    clocked(toy, card)
+    trial = toy.trial("mhz=1650 small=9.3 large=93")
+    assert len(retries(trial)) == 2
+    assert "1500 MHz and the candidate at 1650" in retries(trial)[0]
+    assert (trial["status"], "higher clock" in trial["reason"]) == ("unchanged", True)
+    assert toy.trial("mhz=1650 small=5 large=50")["status"] == "improved"
+
+
+def test_a_power_cap_is_normal(toy, card):
+    card.write({"reasons": "4"})
+    clocked(toy, card)
+    trial = toy.trial("mhz=1300 small=9 large=90")
+    assert (trial["status"], trial["notes"]) == ("improved", [])
+
+
+def test_bandwidth_over_the_peak_gets_a_note_on_the_cache_from_queried_limits(toy, card):
+    toy.write({"project-layout.md": LAYOUT.replace("unit: ms", "unit: GB/s, better: higher")})
+    assert toy.start()["baseline"]["notes"] == []
+    gpu = toy.run("status")["gpu"]
+    assert (gpu["name"], gpu["limits"]["l2_bytes"]) == ("A Card In No Table", 40 << 20)
+    trial = toy.trial("small=1140")
+    assert trial["status"] == "improved"
+    assert trial["notes"] == [
+        "toy 1 reaches 114% of the memory's peak bandwidth, which is to be expected if its data "
+        "fits in the 40 MiB L2 cache"
+    ]
+
+
+BURNER = """#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <unistd.h>
+__global__ void spin() { for (long long t = clock64(); clock64() - t < 20000000;) {} }
+int main(int, char** seconds) {
+  cudaFree(0), puts("ready"), fflush(stdout);
+  for (time_t end = time(0) + atoi(seconds[1]); time(0) < end;)
+    spin<<<1, 1>>>(), cudaDeviceSynchronize();
+  sleep(atoi(seconds[2]));
+}
+"""
+
+
+@needs_gpu
+@pytest.mark.xdist_group("gpu")
+@pytest.mark.parametrize(("busy", "idle", "expected"), [(6, 0, 1), (0, 60, 0)])
+def test_on_a_real_card_only_a_process_that_computes_leads_to_a_retry(
+    toy, tmp_path, busy, idle, expected
+):
+    (tmp_path / "burner.cu").write_text(BURNER)
+    subprocess.run(["nvcc", "-arch=native", "burner.cu", "-o", "burner"], cwd=tmp_path, check=True)
+    toy.start()
+    with subprocess.Popen([tmp_path / "burner", str(busy), str(idle)], stdout=-1) as other:
+        other.stdout.readline()
+        trial = toy.trial("small=5")
+        other.kill()
+    assert (trial["status"], len(retries(trial))) == ("improved", expected)
