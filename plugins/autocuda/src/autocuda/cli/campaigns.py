@@ -1,4 +1,4 @@
-"""A campaign's life: start, finish and resume."""
+"""A campaign's life: check, start, finish and resume."""
 
 import math
 from collections.abc import Callable
@@ -46,9 +46,30 @@ def _limit(name: str, meaning: str) -> Callable[[Any], Any]:
     )
 
 
+_benchmark_option = click.option(
+    "--benchmark", type=_names, multiple=True, metavar="A,B", help="Only these."
+)
+
+
+@click.command()
+@_benchmark_option
+@_gpu_option
+@json_option
+def check(benchmark: tuple[list[str], ...], gpu: str | None, as_json: bool) -> int:
+    """Prove the layout sound: it runs, wrong kernels fail it, and edits reach what is timed."""
+    from autocuda.referee.check import check
+    from autocuda.report.soundness import show_check
+
+    chosen = [name for names in benchmark for name in names]
+    with screen_for(as_json) as screen:
+        found = check(Repository(Path.cwd()), chosen, gpu, screen.step)
+    emit(as_json, found, show_check(found))
+    return 0 if found["ok"] else 1
+
+
 @click.command()
 @click.option("--tag", help="Names the branch experiment/TAG.  [default: the UTC time]")
-@click.option("--benchmark", type=_names, multiple=True, metavar="A,B", help="Only these.")
+@_benchmark_option
 @click.option("--axis", type=_axis, multiple=True, metavar="NAME=V,V", help="Time only these.")
 @_gpu_option
 @_limit("min_gain", "The least overall gain that is kept.")
@@ -68,6 +89,15 @@ def _limit(name: str, meaning: str) -> Callable[[Any], Any]:
     help="The most samples a side in one trial; raise it on a noisy machine.  "
     "[default: 60 whole runs, or 192 paired samples]",
 )
+@click.option(
+    "--gpu-wait",
+    type=_positive,
+    default=Limits.gpu_wait,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a trial waits for another process to stop computing on the card.",
+)
+@click.option("--shared-gpu", is_flag=True, help="Measure even while other processes compute.")
 @click.option("--dry-run", is_flag=True, help="Build, validate, time and test; change nothing.")
 @json_option
 def start(
@@ -77,6 +107,8 @@ def start(
     gpu: str | None,
     budget: float | None,
     max_pairs: int | None,
+    gpu_wait: float,
+    shared_gpu: bool,
     dry_run: bool,
     as_json: bool,
     **percents: float,
@@ -88,7 +120,7 @@ def start(
     for name, values in axis:
         axes.setdefault(name, []).extend(values)
     shares = {name: percent / 100 for name, percent in percents.items()}
-    limits = Limits(**shares, max_pairs=max_pairs)
+    limits = Limits(**shares, max_pairs=max_pairs, gpu_wait=gpu_wait, shared_gpu=shared_gpu)
     chosen = [name for names in benchmark for name in names]
     request = Request(tag, chosen, axes, gpu, limits, budget, dry_run)
     with screen_for(as_json) as screen:
@@ -131,4 +163,4 @@ def resume(tag: str, gpu: str | None, as_json: bool) -> None:
     emit(as_json, record, "\n  note: ".join([opening, *record["notes"]]))
 
 
-COMMANDS = [start, finish, resume]
+COMMANDS = [check, start, finish, resume]

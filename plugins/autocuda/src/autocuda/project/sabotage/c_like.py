@@ -1,0 +1,160 @@
+"""Sabotage for C, C++, CUDA and HIP: a function's outputs are its pointers to non-const data."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+
+from autocuda.project.sabotage.c_functions import Function, functions
+from autocuda.project.sabotage.target import Harm, Insertion, Source, Target
+from autocuda.project.sources import is_gpu_source
+
+_INTEGER = re.compile(r"\b(?:u?int\w*|u?char\d?|short|long|unsigned|bool|size_t|ptrdiff_t)\b")
+_NUMBER = re.compile(rf"\b(?:float|double|__half|half|[A-Z]|real\w*)\b|{_INTEGER.pattern}")
+_INDEX = r"\[(?:[^\[\];]|\[[^\[\];]*\])*\]"
+_CYCLES_A_SECOND = 1.5e9
+# Every byte of an element is set to one of these. The first is huge, and finite in any type.
+_HUGE, _NAN = 0x5B, 0xFF
+
+
+@dataclass(frozen=True)
+class _Output:
+    name: str
+    integer: bool
+    container: bool
+
+
+def targets(source: Source) -> list[Target]:
+    return [
+        _Function(function, source.path)
+        for function in functions(source.text)
+        if source.is_editable_at(function.start + 1)
+        and function.name != "main"
+        and not re.search(r"\bconst(?:expr|eval)\b", function.head)
+    ]
+
+
+class _Function:
+    def __init__(self, function: Function, path: str) -> None:
+        self._function, self._in_c = function, path.endswith(".c")
+        head = re.sub(r"template\s*<.*>", " ", function.head, flags=re.DOTALL)
+        self._on_gpu = bool(re.search(r"\b__(?:global|device)__\b", head))
+        self._void = bool(re.search(r"\bvoid\b(?!\s*\*)", head))
+        self._returns_number = bool(_NUMBER.search(head)) and not re.search(r"[*&<]", head)
+        self._returns_integer = bool(_INTEGER.search(head))
+        # Host code beside CUDA launches work; its pointers are the card's.
+        streams = [p.split()[-1] for p in function.parameters if re.search(r"Stream_t\s+\w+$", p)]
+        self._launches = is_gpu_source(path) and not self._on_gpu
+        self._stream = streams[0] if streams else "0"
+
+        outputs = list(filter(None, map(_as_output, function.parameters)))
+        # Inputs often lack their const, and a spoilt index would only crash.
+        outputs = [o for o in outputs if not self._is_only_read(o.name)]
+        self._outputs = [output for output in outputs if not output.integer] or outputs
+        self.rank = 2 if "__global__" in head else int(bool(self._outputs))
+
+    def prelude(self) -> Insertion:
+        return 0, files(__package__).joinpath("prelude.h.txt").read_text()
+
+    def harmed(self, harm: Harm) -> list[Insertion]:
+        if harm is Harm.NO_WORK:
+            nothing = "" if self._void else " 0" if self._in_c else " {}"
+            return [(self._function.start, f" if (autocuda_yes()) return{nothing};")]
+        nan = harm in (Harm.ONE_NAN, Harm.ALL_NAN)
+        if not self._outputs:
+            return self._spoil_returns(harm) if not (nan and self._returns_integer) else []
+        if nan and self._outputs[0].integer:
+            return []
+        if harm in (Harm.ONE_WRONG, Harm.ONE_NAN):
+            # Unlike bytes for each, in case the check compares one with another.
+            spoilers = (
+                self._spoiler(output, _NAN if nan else _HUGE + number % 16)
+                for number, output in enumerate(self._outputs)
+            )
+            return [(self._function.start, "".join(spoilers))]
+        return self._spoil_stores(_NAN if nan else 0 if harm is Harm.ZEROS else _HUGE)
+
+    def delayed(self, seconds: float) -> list[Insertion]:
+        cycles = f"{round(seconds * _CYCLES_A_SECOND)}LL"
+        first = "!(threadIdx.x | threadIdx.y | threadIdx.z | blockIdx.x | blockIdx.y | blockIdx.z)"
+        spin = "for (long long autocuda_t = clock64(); clock64() - autocuda_t < {};) {{}}"
+        lines = [
+            "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)",
+            f"if ({first}) {spin.format(cycles)}" if self._on_gpu else "",
+            "#else",
+            f"{{ volatile long long autocuda_i = {cycles}; "
+            "while (autocuda_i > 0) autocuda_i = autocuda_i - 1; }",
+            "#endif",
+        ]
+        if self._launches:
+            launch = f"autocuda_spin<<<1, 1, 0, {self._stream}>>>({cycles});"
+            lines += ["#ifdef __CUDACC__", launch, "#endif"]
+        return [(self._function.start, "\n".join(["", *lines, ""]))]
+
+    def _spoiler(self, output: _Output, byte: int) -> str:
+        name, own = output.name, f"autocuda_{output.name}"
+        if output.container:
+            return f" AutocudaRangeSpoiler<decltype({name})> {own}{{{name}, {byte}}};"
+        element = f"{name}, sizeof *{name}, {byte}"
+        if self._launches:
+            return f" AutocudaStreamSpoiler {own}{{{element}, {self._stream}}};"
+        return f" struct AutocudaSpoiler {own} AUTOCUDA_ON_EXIT = {{{element}}};"
+
+    def _spoil_stores(self, byte: int) -> list[Insertion]:
+        """Only if every store is in sight: one that was missed would make a good check look bad."""
+        insertions, start = [], self._function.start
+        for output in self._outputs:
+            stores = self._stores(output.name)
+            if not stores or self._escapes(output.name):
+                return []
+            for store in stores:
+                place = store[1]
+                fill = f", autocuda_fill(&({place}), sizeof({place}), {byte})"
+                insertions.append((start + store.end() - 1, fill))
+        return insertions
+
+    def _spoil_returns(self, harm: Harm) -> list[Insertion]:
+        change = {
+            Harm.ONE_WRONG: "* 2 + 1000",
+            Harm.ZEROS: "* 0",
+            Harm.ONE_NAN: '+ __builtin_nanf("")',
+        }.get(harm)
+        if not change or not self._returns_number or self._launches:
+            return []
+        start, insertions = self._function.start, []
+        for found in re.finditer(r"\breturn\b([^;{}]+);", self._function.body):
+            insertions += [(start + found.start(1), "("), (start + found.end(1), f") {change}")]
+        return insertions
+
+    def _stores(self, name: str) -> list[re.Match[str]]:
+        place = rf"\b{name}\s*(?:{_INDEX}\s*)+|\*\s*{name}\b\s*"
+        statement = rf"(?:(?<=[;{{}})])|(?<=else)|^)\s*({place})[-+*/|&^]?=(?!=)[^;{{}}]*;"
+        found = re.finditer(statement, self._function.body)
+        return [store for store in found if not re.search(r"\+\+|--", store[1])]
+
+    def _escapes(self, name: str) -> bool:
+        """Whether it may be written in some way that `_stores` does not find."""
+        body = self._function.body
+        for store in self._stores(name):
+            body = body[: store.start(1)] + " " * len(store[1]) + body[store.end(1) :]
+        written = r"\s*(?:[-+*/|&^]?=(?!=)|[.(\[]|\+\+|--)"
+        read = rf"(?<!&)(?<!&\()(?<!\+\+)\b{name}\s*(?:{_INDEX})+(?!{written})"
+        harmless = rf"{read}|\b{name}\s*(?:\+=|\.size\(\))"
+        return bool(re.search(rf"\b{name}\b", re.sub(harmless, " ", body)))
+
+    def _is_only_read(self, name: str) -> bool:
+        return not self._stores(name) and not self._escapes(name)
+
+
+def _as_output(parameter: str) -> _Output | None:
+    found = re.fullmatch(r"(.*?)(\w+)\s*((?:\[[^\]]*\]\s*)*)", parameter, re.DOTALL)
+    if not found:
+        return None
+    kind, name, array = found.groups()
+    pointee, container = kind.partition("*")[0], bool(re.search(r"\b(?:vector|array)\s*<.*&", kind))
+    if re.search(r"\b(?:const|void|FILE)\b", pointee) or kind.count("<") > 1:
+        return None
+    if kind.count("*") + bool(array) + container != 1:
+        return None
+    return _Output(name, bool(_INTEGER.search(pointee)), container)

@@ -1,0 +1,111 @@
+"""Proves a layout sound before a night is spent on it, and leaves the project as it was."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from autocuda.errors import Failure, Refusal, name_some
+from autocuda.measure.gpu import choose_gpu
+from autocuda.project import LAYOUT_FILE
+from autocuda.project.globs import matches
+from autocuda.project.layout import Layout, parse_layout
+from autocuda.referee.arena import Arena, Progress
+from autocuda.referee.baseline import measure_baseline
+from autocuda.referee.building import Build
+from autocuda.referee.campaign import Campaign, exclusive
+from autocuda.referee.check import exposure, noise, reach, validation
+from autocuda.referee.check.probe import Findings, Probe
+from autocuda.referee.edits import read_edit
+from autocuda.referee.fit import mismatches, read_layout
+from autocuda.referee.git import Repository
+from autocuda.referee.ledger import Record
+from autocuda.referee.setting import bandwidth_notes
+from autocuda.referee.start import prepare_folder, remove_folder
+
+
+def check(repo: Repository, names: list[str], gpu: str | None, progress: Progress) -> Record:
+    """Judges the working tree as it is, uncommitted edits and all."""
+    data, findings = read_layout(repo.root), Findings()
+    if repo.resolve("HEAD") is None:
+        raise Refusal("This repository has no commit yet. Commit the project first.")
+    try:
+        whole = parse_layout(data)
+    except Refusal as mistake:
+        findings.problems.append(str(mistake))
+        return findings.record()
+    layout = whole.select(names)
+    with exclusive(repo):
+        tree = _working_tree(repo, layout, findings)
+        findings.problems += mismatches(repo, tree, layout)
+        if not findings.problems:
+            scratch = Campaign(repo, ".check")  # no campaign's tag opens with a dot
+            remove_folder(scratch)
+            try:
+                _run(scratch, layout, tree, gpu, findings, progress)
+            finally:
+                remove_folder(scratch)
+    for source in (reference.source for reference in layout.references):
+        if "://" not in source and not (repo.root / Path(source).expanduser()).exists():
+            findings.notes.append(f"the reference {source} is not on this machine")
+    return findings.record()
+
+
+def _working_tree(repo: Repository, layout: Layout, findings: Findings) -> str:
+    edit = read_edit(repo, layout, {"edited": []}, [])
+    if edited := [path for path in edit.paths if path != LAYOUT_FILE]:
+        findings.notes.append(
+            f"this took in uncommitted edits to {name_some(edited)}; commit them before `start`"
+        )
+    return edit.tree
+
+
+def _run(
+    scratch: Campaign,
+    layout: Layout,
+    tree: str,
+    wanted_gpu: str | None,
+    findings: Findings,
+    progress: Progress,
+) -> None:
+    repo, gpu = scratch.repo, choose_gpu(wanted_gpu)
+    logs, before = repo.git_dir / "autocuda-check", repo.status()
+    shutil.rmtree(logs, ignore_errors=True)
+    makings = prepare_folder(scratch, layout, repo.text("rev-parse", "HEAD"))
+    card = {"gpu": {"limits": gpu.limits()} if gpu else None}
+    with Arena(scratch, makings, layout, gpu, progress) as arena:
+        for benchmark in layout.benchmarks:
+            name, base = benchmark.name, Build(tree, logs / benchmark.name / "baseline")
+            try:
+                baseline = measure_baseline(arena, base, layout.select([name]), {})
+                probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
+                notes = bandwidth_notes(baseline.states, baseline.surveys, card)
+                findings.notes += baseline.notes + notes
+                _look_for_side_effects(probe)
+                exposure.examine(probe)
+                noise.measure(probe)
+                if reach.examine(probe):
+                    validation.examine(probe)
+                noise.estimate_trial(probe)
+            except Failure as failure:
+                where = f" (log: {failure.log})" if failure.log else ""
+                findings.problems.append(
+                    f"{name}: the starting version fails ({failure.status}): {failure.reason}"
+                    f"{where}. Mend the project, or correct {LAYOUT_FILE}."
+                )
+            arena.close_sessions()
+        findings.environment = arena.environment()
+    if changed := {*repo.status()[0]} - {*before[0]}:
+        findings.problems.append(
+            f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "
+            "command wrote there, give it a relative path."
+        )
+
+
+def _look_for_side_effects(probe: Probe) -> None:
+    changed = probe.figures["side_effects"] = probe.baseline.side_effects
+    if undeclared := [path for path in changed if not matches(path, probe.layout.rewritten)]:
+        probe.problem(
+            f"its commands rewrite the tracked {name_some(undeclared)}. Yours is untouched. "
+            "If that is meant, list it under `side_effects`; it is then never committed."
+        )

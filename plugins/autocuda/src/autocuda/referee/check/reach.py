@@ -1,0 +1,119 @@
+"""Proves that an edit reaches the code that is timed, and that each side runs its own code."""
+
+from __future__ import annotations
+
+from statistics import median
+
+from autocuda.errors import Failure, name_some
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
+from autocuda.project.sources import language
+from autocuda.referee.building import Build
+from autocuda.referee.check.probe import Probe
+
+MOST_HEADERS = 8
+_RUNS = 3
+_CLEARLY = 1.5  # the slow-down that counts as seen
+
+_UNREACHED = (
+    "an edit never reaches what is timed: {}. Perhaps the benchmark loads an installed copy or a "
+    "stale binary, or times another kernel. Make it use the files that `editable` lists."
+)
+_SHARED = (
+    "the two sides do not run their own code: building the candidate changed the incumbent too. "
+    "Build and install inside the project's folder, never into a place that copies share."
+)
+_STALE = (
+    "an edit to {} never reaches what is timed unless the project is built from scratch. Add the "
+    "dependency to the build, or make `build` rebuild everything (`make -B`)."
+)
+
+
+def examine(probe: Probe) -> bool:
+    """Whether edits get through, if only in a build from scratch."""
+    probe.arena.progress(f"{probe.name}: following an edit")
+    follow = _follow_delay if probe.saboteur.has_kernels else _follow_breakage
+    stale = _missed_by_the_build(probe)
+    probe.always_afresh = bool(stale)
+    problem = follow(probe)
+    if problem and problem != _SHARED and probe.benchmark.build and not stale:
+        probe.always_afresh = True
+        if not (problem := follow(probe)):
+            stale = [source.path for source in probe.saboteur.sources]
+    if stale:
+        probe.problem(_STALE.format(name_some(stale)))
+    if problem:
+        probe.problem(problem)
+    probe.figures["edit_is_timed"] = not problem and not stale
+    return not problem
+
+
+def _missed_by_the_build(probe: Probe) -> list[str]:
+    """Breaks each C-like file in turn. The build must fail, unless it has no use for the file."""
+    sources = [s for s in probe.saboteur.sources if language(s.path) == "c++"]
+    sources.sort(key=lambda source: source.path.endswith((".c", ".cc", ".cpp", ".cu", ".hip")))
+    if not probe.benchmark.build:
+        return []
+    if len(sources) > MOST_HEADERS:
+        probe.note(
+            f"the build's dependencies were tried for {MOST_HEADERS} of {len(sources)} files"
+        )
+    missed = []
+    for source in sources[:MOST_HEADERS]:
+        files = probe.saboteur.broken(source)
+        build = probe.build(files)
+        if build.missed_edit:
+            missed += [source.path] if build.failure else []
+        elif not build.failure and probe.build(files, afresh=True).failure:
+            missed.append(source.path)
+        probe.build({})  # or the next edit would be picked up along with this one's undoing
+    return missed
+
+
+def _follow_delay(probe: Probe) -> str | None:
+    """Slows the kernels by more and more, until the figure moves."""
+    times = [state["after"] for state in probe.baseline.states.values()]
+    delays = [2e-5, 2e-3, 0.2]
+    if probe.survey.unit == "s":
+        delays = [max(2e-5, min(times) / 30), max(2e-3, min(times) * 3)]
+    for delay in delays:
+        build = probe.build(probe.saboteur.delayed(delay))
+        try:
+            with probe.session(build) as session:
+                candidate, incumbent = (_slowed(probe, session, s) for s in (CANDIDATE, INCUMBENT))
+        except Failure as failure:
+            probe.note(f"a slowed kernel could not be timed ({failure.reason}), so it was broken")
+            return _follow_breakage(probe)
+        if any(candidate[state] > _CLEARLY * max(incumbent[state], 1) for state in candidate):
+            return None
+        if any(min(candidate[state], incumbent[state]) > 2 * _CLEARLY for state in candidate):
+            return _SHARED
+    return _UNREACHED.format(f"the figure stayed when each call was made {delay:.2g} s longer")
+
+
+def _slowed(probe: Probe, session: Session, side: str) -> dict[str, float]:
+    """Each state's cost over the baseline's."""
+    states, power = probe.baseline.states, -1 if probe.survey.better == "higher" else 1
+    try:
+        runs = [session.sample([side], probe.survey)[side] for _ in range(_RUNS)]
+    except Failure as failure:
+        if failure.status != "timeout":
+            raise
+        return dict.fromkeys(states, float("inf"))
+    return {s: (median(run[s] for run in runs) / states[s]["after"]) ** power for s in states}
+
+
+def _follow_breakage(probe: Probe) -> str | None:
+    """With no kernel to slow down: a file of nonsense must stop the candidate, and it alone."""
+    build = probe.build(probe.saboteur.broken())
+    if not build.failure and _runs(probe, build, CANDIDATE):
+        return _UNREACHED.format("it still ran when the editable files held nonsense")
+    return None if _runs(probe, probe.base, INCUMBENT) else _SHARED
+
+
+def _runs(probe: Probe, build: Build, side: str) -> bool:
+    try:
+        with probe.session(build) as session:
+            session.sample([side], probe.survey)
+    except Failure:
+        return False
+    return True

@@ -1,0 +1,30 @@
+"""What `check` found."""
+
+from typing import Any
+
+from autocuda.report.figures import state_table
+from autocuda.text import one_line
+
+
+def show_check(found: dict[str, Any]) -> str:
+    lines = []
+    for name, figures in found["benchmarks"].items():
+        lines += [f"{name}  builds, validates and runs", *state_table(figures["states"], False)]
+        if figures.get("edit_is_timed"):
+            lines.append("  an edit reaches what is timed, and each side runs its own code")
+        if sabotage := figures.get("sabotage"):
+            lines.append(f"  sabotage: {'; '.join(map(' '.join, sabotage.items()))}")
+        if "trial_seconds" in figures:
+            least, most = figures["trial_seconds"]
+            lines.append(
+                f"  noise {figures['noise']:.2%} a sample; a gain of "
+                f"{figures['smallest_gain']:.1%} is kept 95 times in 100; "
+                f"a trial takes {least:g} to {most:g} s"
+            )
+    lines += [f"note: {one_line(note)}" for note in found["notes"]]
+    lines += [f"problem: {problem}" for problem in found["problems"]]
+    if found["ok"]:
+        return "\n".join([*lines, "The layout is sound.\nnext: `autocuda start`"])
+    return "\n".join(
+        [*lines, "The layout is not sound. Mend that, and run `autocuda check` again."]
+    )

@@ -1,0 +1,200 @@
+"""`autocuda check` on small real programs, each with one planted weakness."""
+
+import os
+import sys
+
+import pytest
+
+from support import LAYOUT as TOY_LAYOUT
+from support import Project
+
+KERNEL = """inline void scale(float* in, float* out, int n) {
+  for (int i = 0; i < n; ++i) out[i] = 2 * in[i];
+}
+"""
+BENCH = """#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include "kernel.h"
+static float in[20000], out[20000];
+int main(int argc, char**) {
+  for (int i = 0; i < 20000; ++i) in[i] = drand48() + 1, out[i] = 0;
+  const clock_t began = clock();
+  scale(in, out, 20000);
+  const clock_t ended = clock();
+  printf("time: %ld us\\n", ended - began + 1000);
+  for (int i = 0; argc > 1 && i < 20000; ++i)
+    if (!(fabs(out[i] - 2 * in[i]) <= 1e-2)) return puts("FAIL"), 1;
+}
+"""
+MAKEFILE = "bench: bench.cpp kernel.h\n\tc++ bench.cpp -o bench\n"
+LAYOUT = """---
+schema: 1
+benchmarks:
+  - name: scale
+    editable: [kernel.h]
+    build: make
+    validate: ./bench --check
+    run: ./bench
+    metric: {format: regex, pattern: 'time: (?P<value>\\S+)', unit: us}
+---
+"""
+FILES = {"kernel.h": KERNEL, "bench.cpp": BENCH, "Makefile": MAKEFILE, "project-layout.md": LAYOUT}
+CAUGHT = dict.fromkeys(("no work", "a wrong value", "zeros", "NaN"), "caught")
+
+
+def everything(root):
+    files = (path for path in root.rglob("*") if ".git" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in files}
+
+
+def checked(tmp_path, *changes, files=FILES, code=1):
+    """With each old text replaced in whichever file has it. The project must stay as it was."""
+    for old, new in zip(changes[::2], changes[1::2], strict=True):
+        assert old in "".join(files.values())
+        files = {name: text.replace(old, new) for name, text in files.items()}
+    project = Project(tmp_path / "mon café", files)
+    before = everything(project.root), project.git("for-each-ref"), project.dirty()
+    found = project.run("check", code=code)
+    assert (everything(project.root), project.git("for-each-ref"), project.dirty()) == before
+    assert found["ok"] == (code == 0) == (found["problems"] == [])
+    return found
+
+
+def only_problem(found):
+    (problem,) = found["problems"]
+    return problem
+
+
+def test_a_sound_layout(tmp_path):
+    figures = checked(tmp_path, code=0)["benchmarks"]["scale"]
+    assert (figures["sabotage"], figures["edit_is_timed"]) == (CAUGHT, True)
+    assert figures["smallest_gain"] > max(0.005, figures["noise"])
+    assert 0 < figures["trial_seconds"][0] <= figures["trial_seconds"][1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "missed"),
+    [
+        (('puts("FAIL"), 1', 'puts("FAIL"), 0'), list(CAUGHT)),
+        (("!(fabs(out[i] - 2 * in[i]) <= 1e-2)", "fabs(out[i] - 2 * in[i]) > 1e-2"), ["NaN"]),
+        (("drand48() + 1, out[i] = 0", "2e-6, out[i] = NAN"), ["zeros"]),
+        (("drand48() + 1, out[i] = 0", "drand48() + 1, out[i] = 2 * in[i]"), ["no work"]),
+    ],
+)
+def test_a_check_that_a_wrong_kernel_passes(tmp_path, changes, missed):
+    found = checked(tmp_path, *changes)
+    assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT | dict.fromkeys(missed, "passed")
+    assert len(found["problems"]) == len(missed)
+
+
+def test_a_fail_pattern_mends_a_check_that_exits_0_and_sampling_is_only_noted(tmp_path):
+    pattern = "validate: {command: ./bench --check, fail: FAIL}"
+    changes = "), 1;", "), 0;", "validate: ./bench --check", pattern, "0; argc", "5; argc"
+    assert "only samples" in checked(tmp_path, *changes, code=0)["notes"][0]
+
+
+def test_a_failed_assert_counts_as_a_finding(tmp_path):
+    found = checked(tmp_path, 'return puts("FAIL"), 1', "abort()", code=0)
+    assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
+
+
+@pytest.mark.parametrize("also", ["", " && date > built"])
+def test_a_makefile_that_misses_the_header(tmp_path, also):
+    found = checked(
+        tmp_path, "bench.cpp kernel.h", "bench.cpp", "build: make", f"build: make{also}"
+    )
+    assert "an edit to kernel.h never reaches what is timed" in only_problem(found)
+    assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
+
+
+def test_a_timer_that_misses_the_kernel(tmp_path):
+    found = checked(tmp_path, "ended - began + 1000", "ended - ended + 1000")
+    assert "never reaches what is timed" in only_problem(found)
+
+
+def test_sides_that_share_one_installed_program(tmp_path):
+    shared = f"{tmp_path}/installed"
+    found = checked(tmp_path, "build: make", f"build: make && cp bench {shared}", "./bench", shared)
+    assert "do not run their own code" in only_problem(found)
+
+
+def test_a_rewritten_tracked_file_is_found_until_it_is_declared(tmp_path):
+    files = FILES | {"times.csv": "old\n"}
+    run = "run: ./bench\n", "run: ./bench | tee times.csv\n"
+    assert "rewrite the tracked times.csv" in only_problem(checked(tmp_path, *run, files=files))
+    declared = "schema: 1", "schema: 1\nside_effects: [times.csv]"
+    checked(tmp_path / "again", *run, *declared, files=files, code=0)
+
+
+def test_an_editable_timer_is_a_problem_until_a_region_shuts_it_out(tmp_path):
+    whole = BENCH.replace('#include "kernel.h"', f"// from here\n{KERNEL}// to here")
+    files = FILES | {"bench.cpp": whole.replace("clock()", "clock() /**/ + 0 * now()")}
+    now = "static float in[", "long now() { timespec t; return clock_gettime(0, &t); }\nfloat in["
+    found = checked(tmp_path, *now, "[kernel.h]", "[bench.cpp]", files=files)
+    assert any("uses a timer (clock_gettime)" in problem for problem in found["problems"])
+    region = "[{file: bench.cpp, after: from here, before: to here}]"
+    found = checked(tmp_path / "again", *now, "[kernel.h]", region, files=files, code=0)
+    assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("    validate: ./bench --check\n", "", "nothing checks the result"),
+        ("validate:", "valdiate:", "line 7, benchmarks.0.valdiate: there is no such key. Did you"),
+        (
+            "[kernel.h]",
+            "[kernal.h]",
+            "line 5: No committed file matches scale's editable list. Did",
+        ),
+        ("2 * in[i];", "3 * in[i];", "the starting version fails (validation_error)"),
+        ("'time: ", "'took: ", "nothing in the output matches"),
+        ("build: make", "build: make nothing", "fails (build_error)"),
+    ],
+)
+def test_what_stops_a_check_early(tmp_path, old, new, problem):
+    assert problem in only_problem(checked(tmp_path, old, new))
+
+
+PYTHON = {
+    "pkg/__init__.py": "",
+    "pkg/op.py": '"""Doubles."""\n\n\ndef double(xs):\n    return [2 * x for x in xs]\n',
+    "bench.py": """import sys, time
+from pkg.op import double
+began = time.process_time()
+got = double([0.5, 1.5])
+print("time:", 1 + 1e3 * (time.process_time() - began))
+sys.exit(len(sys.argv) > 1 and got != [1.0, 3.0])
+""",
+    "project-layout.md": LAYOUT.replace("    build: make\n", "")
+    .replace("kernel.h", "pkg/op.py")
+    .replace("./bench", f"{sys.executable} -S bench.py")
+    .replace("unit: us", "unit: ms"),
+}
+
+
+def test_python_and_an_installed_copy_of_it(tmp_path):
+    assert checked(tmp_path, files=PYTHON, code=0)["benchmarks"]["scale"]["sabotage"] == CAUGHT
+    Project(tmp_path / "site").write({name: PYTHON[name] for name in PYTHON if "pkg" in name})
+    installed = f"sys.path.insert(0, {os.fspath(tmp_path / 'site')!r})\nfrom pkg"
+    found = checked(tmp_path / "again", "from pkg", installed, files=PYTHON)
+    assert "installed copy" in only_problem(found)
+
+
+def test_an_unknown_language_gets_crude_damage_or_the_layouts_own_sabotage(toy):
+    assert "crude damage" in toy.text("check")
+    sabotage = "sabotage: [{file: kernel.sh, replace: '=42', with: '=43'}]\n    timeout:"
+    toy.write({"project-layout.md": TOY_LAYOUT.replace("timeout:", sabotage)})
+    assert toy.run("check")["benchmarks"]["toy"]["sabotage"] == {"sabotage 1": "caught"}
+    toy.write({"check.sh": "true\n"})
+    found = toy.run("check", code=1)
+    assert "validation passes the layout's sabotage 1" in only_problem(found)
+    assert "uncommitted edits to check.sh" in found["notes"][0]
+
+
+def test_a_check_during_a_campaign_leaves_it_alone(started):
+    assert started.run("check")["ok"]
+    assert [path.name for path in (started.root / "experiments").iterdir()] == ["t"]
+    assert started.trial("small=5")["trial"] == 1
