@@ -1,0 +1,34 @@
+"""A project whose kernel only states its time, so that all that is measured is the referee."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scratch import Clone
+
+LAYOUT = r"""---
+schema: 1
+benchmarks:
+  - name: toy
+    editable: [kernel.sh, parts]
+    build: cp kernel.sh built.sh
+    validate: . ./built.sh && [ -z "$wrong" ]
+    run: '. ./built.sh && echo "time: $time"'
+    metric: {format: regex, pattern: 'time: (?P<value>\S+)', unit: ms}
+---
+"""
+
+
+@contextmanager
+def toy_campaign() -> Iterator[Clone]:
+    with tempfile.TemporaryDirectory(prefix="autocuda-benchmark-") as folder:
+        toy = Clone(Path(folder))
+        (toy.root / "kernel.sh").write_text("time=1000\n")
+        (toy.root / "project-layout.md").write_text(LAYOUT)
+        identity = "-c user.name=autocuda -c user.email=autocuda@localhost"
+        commit = f"git init -q && git add . && git {identity} commit -qn --no-gpg-sign -m Begin"
+        subprocess.run(commit, shell=True, cwd=folder, check=True)
+        toy.autocuda("start", "--tag", "toy")
+        yield toy
