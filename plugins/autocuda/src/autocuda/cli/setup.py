@@ -1,4 +1,4 @@
-"""Before a campaign: doctor, discover and demo."""
+"""Before a campaign: doctor, discover, scaffold and demo."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,9 +7,12 @@ import click
 
 from autocuda.cli.output import emit, json_option, screen_for
 from autocuda.cli.trials import judge_aloud
+from autocuda.project import LAYOUT_FILE
 from autocuda.referee.campaign import latest_layout
 from autocuda.referee.git import Repository
 from autocuda.report.verdicts import show_finish, show_trial
+
+SCAFFOLD_FOLDER = "autocuda-bench"
 
 
 @click.command()
@@ -32,14 +35,48 @@ def discover(fresh: bool, as_json: bool) -> None:
     from autocuda.project.discover import discover
 
     repo = Repository(Path.cwd())
-    files = repo.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     earlier = None if fresh else latest_layout(repo)
-    draft = discover(repo.root, sorted(set(files)), earlier)
+    draft = discover(repo.root, _files(repo), earlier)
     opening = f"Wrote {draft.path}" if draft.written else f"Left {draft.path} as it is"
     if draft.written and earlier:
         opening += " as the latest experiment branch has it"
-    ready = f"Benchmarks: {', '.join(draft.benchmarks)}.\nnext: `autocuda start --dry-run` tries it"
-    emit(as_json, asdict(draft), f"{opening}. {draft.todo or ready}")
+    lines = [f"{opening}. {draft.todo or 'Benchmarks: ' + ', '.join(draft.benchmarks) + '.'}"]
+    lines += [f"unsure: {doubt}" for doubt in draft.unsure]
+    lines += [f"Add this to its benchmarks:\n{entry.rstrip()}" for entry in draft.entries]
+    settle = "finish the draft, or let /autocuda:discover do it; then " * bool(draft.todo)
+    lines.append(f"next: {settle}`autocuda check` proves it sound")
+    emit(as_json, asdict(draft), "\n".join(lines))
+
+
+@click.command()
+@click.argument("name")
+@click.option("--kernel", type=Path, help="The file with the kernel, if the project has several.")
+@click.option(
+    "--dir",
+    "folder",
+    type=Path,
+    help=f"Where harness/ and NAME/ go.  [default: {SCAFFOLD_FOLDER} at the repository's root]",
+)
+@json_option
+def scaffold(name: str, kernel: Path | None, folder: Path | None, as_json: bool) -> None:
+    """Start a benchmark and a check for a CUDA kernel that lacks them. No file is overwritten."""
+    from autocuda.project.discover.scaffold import scaffold
+
+    repo = Repository(Path.cwd())
+    made = scaffold(repo.root, _files(repo), name, kernel, folder or repo.root / SCAFFOLD_FOLDER)
+    lines = [
+        f"Wrote {made.bench} and {made.adapter}, for the kernel in {made.kernel}.",
+        f"They do not compile until these are replaced: {', '.join(made.blanks)}.",
+    ]
+    if made.entry:
+        lines.append(f"Add this to the benchmarks of {LAYOUT_FILE}:\n{made.entry.rstrip()}")
+    then = "" if made.entry else "`autocuda discover` and "
+    lines.append(f"next: fill them in, run {then}`autocuda check`, and commit the new files")
+    emit(as_json, asdict(made), "\n".join(lines))
+
+
+def _files(repo: Repository) -> list[str]:
+    return sorted(set(repo.names("ls-files", "-z", "--cached", "--others", "--exclude-standard")))
 
 
 @click.command()
@@ -75,4 +112,4 @@ def demo(kernel: str, cpu: bool, folder: Path | None, as_json: bool) -> int:
     return 0 if result["ok"] else 1
 
 
-COMMANDS = [demo, doctor, discover]
+COMMANDS = [demo, doctor, discover, scaffold]

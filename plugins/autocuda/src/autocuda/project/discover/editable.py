@@ -1,0 +1,148 @@
+"""What may be edited: whole kernel files, or regions of those that also hold a judge."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from autocuda.errors import name_some
+from autocuda.project.discover import signs
+from autocuda.project.discover.reach import Reach
+from autocuda.project.discover.source import Definition, Source
+from autocuda.project.discover.tree import Tree, words
+from autocuda.project.regions import Editable
+
+MAX_FILES = 24
+
+_REFERENCE = {"ref", "reference", "gold", "golden", "cpu", "verify", "validate", "baseline"}
+_AROUND_A_KERNEL = {"init", "fill", "rand", "random", "generate", "check", "compare", "flush"}
+_TOLERANCE = re.compile(r"(?i)\b[ar]?tol(?:erance)?\b|_tol")
+
+
+def kernel_files(tree: Tree, reach: Reach, files: list[str]) -> tuple[list[str], list[str]]:
+    """Those of a program's files that hold or launch its kernels, and the doubts."""
+    kernels = [name for name in files if signs.holds_kernel(tree[name])]
+    if not kernels:
+        return [], []
+    kernels = [
+        name for name in kernels if name == files[0] or not signs.is_support(name)
+    ] or kernels
+    doubts = []
+    hip = [name for name in kernels if is_hip(tree, reach, name)]
+    if hip and hip != kernels:
+        kernels = [name for name in kernels if name not in hip]
+        doubts.append(f"{name_some(hip)} is for HIP, and stays protected: the draft is for CUDA")
+    topic = signs.subject(files[0])
+    fitting = [name for name in kernels if topic and topic <= set(words(name))]
+    if len(kernels) > 4 and fitting and fitting != kernels:
+        others = [name for name in kernels if name not in fitting]
+        doubts.append(f"it also reaches kernels in {name_some(others, 3)}; add any that it times")
+        kernels = fitting
+    called = {d.name for name in kernels[:MAX_FILES] for d in tree[name].definitions} - {""}
+    helpers = {used for name in kernels for used in reach.used_by(name)}
+    for name in files:
+        if name in kernels or name in hip or signs.is_support(name):
+            continue
+        code = tree[name].code
+        launches = signs.LAUNCH.search(code) and called & set(re.findall(r"\w+", code))
+        if launches or (name in helpers and signs.DEVICE_CODE.search(code)):
+            kernels.append(name)
+    if len(kernels) > MAX_FILES:
+        doubts.append(f"only the nearest {MAX_FILES} of {len(kernels)} kernel files are editable")
+    return kernels[:MAX_FILES], doubts
+
+
+def is_hip(tree: Tree, reach: Reach, name: str) -> bool:
+    near = [name, *reach.used_by(name)]
+    return not name.endswith((".cu", ".cuh")) and any(
+        each.endswith(".hip") or signs.HIP.search(tree[each].code) for each in near
+    )
+
+
+def editable_in(tree: Tree, files: list[str]) -> tuple[list[Editable], list[str]]:
+    entries, doubts = [], []
+    for name in files:
+        source = tree[name]
+        judges = [d.name or "its top level" for d in source.definitions if _judges(d)]
+        if not judges:
+            entries.append(Editable(file=name))
+            continue
+        regions = [] if set("*?") & set(name) else _regions(source)
+        entries += regions
+        held = f"{name} also holds what may check, time or feed the kernel"
+        held += f" ({name_some(list(dict.fromkeys(judges)))})"
+        if regions:
+            doubts.append(f"{held}, so only regions are editable; see that none of that is in them")
+        else:
+            doubts.append(f"{held}, and no region parts the two, so it stays protected")
+    return entries, doubts
+
+
+def _is_kernel_side(definition: Definition) -> bool:
+    return any(s.search(definition.code) for s in (signs.KERNEL, signs.DEVICE_CODE, signs.LAUNCH))
+
+
+def _judges(definition: Definition) -> bool:
+    code, named = definition.code, set(words(definition.name))
+    if named & _REFERENCE or definition.name == "main" or definition.name.startswith("test"):
+        return True
+    if _is_kernel_side(definition) and named & _AROUND_A_KERNEL:
+        return True
+    if signs.KERNEL.search(code):
+        return False
+    compares = signs.COMPARISON.search(code) and not signs.DEVICE_CODE.search(code)
+    feeds = named & _AROUND_A_KERNEL and signs.RANDOM.search(code)
+    return bool(compares or feeds or signs.TIMER.search(code) or signs.ASSERTION.search(code))
+
+
+def _regions(source: Source) -> list[Editable]:
+    """One for each run of kernels and launchers that nothing else interrupts."""
+    lines, code = source.text.split("\n"), source.code.split("\n")
+    definitions, keys, run = source.definitions, [], 0
+    for previous, definition in zip([None, *definitions], definitions, strict=False):
+        gap = code[previous.last + 1 : definition.first] if previous else []
+        run += bool(_TOLERANCE.search("\n".join(gap)))
+        keys.append((_is_kernel_side(definition) and not _judges(definition), run))
+    regions = []
+    for (wanted, _), group in groupby(range(len(keys)), keys.__getitem__):
+        places = list(group)
+        earlier, later = definitions[: places[0]], definitions[places[-1] + 1 :]
+        floor = earlier[-1].last if earlier else 0
+        ceiling = later[0].first if later else len(lines) - 1
+        span = range(definitions[places[0]].first, definitions[places[-1]].last + 1)
+        if wanted and (region := _marked(source.path, lines, span, floor, ceiling)):
+            regions.append(region)
+    return regions
+
+
+def _marked(path: str, lines: list[str], span: range, floor: int, ceiling: int) -> Editable | None:
+    """The nearest lines around the span that can mark it. Failing those, its own first ones."""
+    upward = [*range(span.start - 1, floor - 1, -1), *span[:3]]
+    top = next((n for n in upward if _is_only(_marker(lines[n]), lines)), None)
+    if top is None:
+        return None
+    after = _marker(lines[top])
+    if ceiling < span.stop - 1 or (ceiling == span.stop - 1 and ceiling < len(lines) - 1):
+        return None  # what follows begins on the span's last line
+    if not "".join(lines[span.stop :]).strip():
+        return Editable(file=path, after=after) if top < span.stop - 1 else None
+    # A bare `template <...>` line would also match one that the optimiser adds.
+    ceiling += lines[ceiling].lstrip().startswith("template") and "(" not in lines[ceiling]
+    for bottom in range(span.stop, min(ceiling + 1, len(lines))):
+        before = _marker(lines[bottom])
+        if before and top + 1 < bottom and not any(before in x for x in lines[top + 1 : bottom]):
+            return Editable(file=path, after=after, before=before)
+    return None
+
+
+def _marker(line: str) -> str:
+    """Plain ASCII, so that it matches however the file is encoded."""
+    text = max(re.findall(r"[ -~]+", line), key=len, default="").strip()
+    if len(text) > 60:
+        text = text[:60].rpartition(" ")[0].strip()
+    generic = re.fullmatch(r"template\s*<[^(]*", text)
+    return text if re.search(r"[A-Za-z]{3}", text) and not generic else ""
+
+
+def _is_only(marker: str, lines: list[str]) -> bool:
+    return bool(marker) and sum(marker in line for line in lines) == 1

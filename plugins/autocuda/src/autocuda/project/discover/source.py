@@ -1,0 +1,138 @@
+"""One source file, parsed as far as drafting needs: its code, brackets, definitions and loops."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+_COMMENT_OR_LITERAL = re.compile(
+    r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+    r'|R"(\w{0,16})\(.*?(?:\)\1"|\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|'(?:\\.\w{0,3}|[^'\\\n])'",
+    re.DOTALL,
+)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+_OPENS_SCOPE = re.compile(r'(?:\bnamespace\b[\w\s:]*|\bextern\s*"\s*"\s*)$')
+_ATTRIBUTE = re.compile(r"__\w+__|decltype|alignas|sizeof|requires")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function or class at the top of a file or namespace. Lines count from 0."""
+
+    name: str
+    first: int
+    last: int
+    code: str
+
+
+class Source:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text
+        self.is_python = path.endswith(".py")
+
+    @cached_property
+    def code(self) -> str:
+        """The text with its comments blanked, so that every offset stays."""
+        if self.is_python:
+            return re.sub(r"(?m)^[ \t]*#.*", lambda found: _blank(found[0]), self.text)
+        return _COMMENT_OR_LITERAL.sub(
+            lambda found: _blank(found[0]) if found[0][0] == "/" else found[0], self.text
+        )
+
+    @cached_property
+    def bare(self) -> str:
+        """C-like code with the insides of its literals blanked too."""
+        return _COMMENT_OR_LITERAL.sub(
+            lambda found: f'"{_blank(found[0][2:])}"'[: len(found[0])], self.code
+        )
+
+    @cached_property
+    def closing(self) -> dict[int, int]:
+        """For the offset of each opening bracket, that of its partner."""
+        partners: dict[int, int] = {}
+        waiting: dict[str, list[int]] = {"(": [], "[": [], "{": []}
+        for found in re.finditer(r"[(\[{}\])]", self.bare):
+            if found[0] in waiting:
+                waiting[found[0]].append(found.start())
+            elif stack := waiting["([{"[")]}".index(found[0])]]:
+                partners[stack.pop()] = found.start()
+        return partners
+
+    @cached_property
+    def syntax(self) -> ast.Module:
+        """Empty, unless this is valid Python."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse(self.text if self.is_python else "")
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return ast.Module([], [])
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        return self._python_definitions() if self.is_python else self._c_definitions()
+
+    @cached_property
+    def loops(self) -> list[range]:
+        """The lines of each `for` loop."""
+        if self.is_python:
+            nodes = [node for node in ast.walk(self.syntax) if isinstance(node, ast.For)]
+            return [range(node.lineno - 1, node.end_lineno or 0) for node in nodes]
+        loops = []
+        for found in re.finditer(r"\bfor\s*\(", self.bare):
+            header = self.closing.get(found.end() - 1, found.end())
+            if body := re.compile(r"[{;]").search(self.bare, header):
+                end = self.closing.get(body.start(), body.start())
+                loops.append(range(self.line_at(found.start()), self.line_at(end) + 1))
+        return loops
+
+    def line_at(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset)
+
+    def split(self, start: int, end: int, separator: str) -> list[str]:
+        """The code between two offsets, cut at each separator outside brackets and literals."""
+        parts, at = [], start
+        while at < end:
+            if self.bare.startswith(separator, at):
+                parts.append(self.code[start:at].strip())
+                start = at = at + len(separator)
+            else:
+                at = self.closing.get(at, at) + 1
+        return [*parts, self.code[start:end].strip()]
+
+    def _python_definitions(self) -> list[Definition]:
+        lines, definitions = self.code.split("\n"), []
+        for node in self.syntax.body:
+            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])]) - 1
+            last = (node.end_lineno or node.lineno) - 1
+            code = "\n".join(lines[first : last + 1])
+            definitions.append(Definition(getattr(node, "name", ""), first, last, code))
+        return definitions
+
+    def _c_definitions(self) -> list[Definition]:
+        bare = _DIRECTIVE.sub(lambda found: _blank(found[0]), self.bare)
+        definitions, start = [], 0
+        while found := re.compile(r"[{};]").search(bare, start):
+            head, end = bare[start : found.start()], found.start()
+            if found[0] == "{" and not _OPENS_SCOPE.search(head[-200:]):
+                end = self.closing.get(end, len(bare) - 1)
+                begin = found.start() - len(head.lstrip())
+                lines = self.line_at(begin), self.line_at(end)
+                definitions.append(Definition(_name_in(head), *lines, self.code[begin : end + 1]))
+            start = end + 1
+        return definitions
+
+
+def _blank(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))
+
+
+def _name_in(head: str) -> str:
+    called: list[str] = re.findall(r"\b(\w+)\s*\(", head)
+    types: list[str] = re.findall(r"\b(?:struct|class)\s+(\w+)", head)
+    return next((name for name in called if not _ATTRIBUTE.fullmatch(name)), ["", *types][-1])

@@ -1,0 +1,2 @@
+enable_language(CUDA)
+set(BACKEND_SOURCES src/cuda/Arrays.cu)

@@ -1,0 +1,1 @@
+set(BACKEND_SOURCES src/serial/Loops.cpp)

@@ -1,0 +1,15 @@
+find_library(NVBENCH nvbench HINTS $ENV{NVBENCH_ROOT}/lib REQUIRED)
+find_library(NVBENCH_MAIN nvbench_main HINTS $ENV{NVBENCH_ROOT}/lib REQUIRED)
+
+function(add_bench source)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(prims.bench.${name} ${source})
+  target_include_directories(prims.bench.${name} PRIVATE $ENV{NVBENCH_ROOT}/include)
+  target_link_libraries(prims.bench.${name} PRIVATE prims ${NVBENCH_MAIN} ${NVBENCH})
+  target_link_options(prims.bench.${name} PRIVATE LINKER:--allow-shlib-undefined)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS bench/*.cu)
+foreach(source IN LISTS sources)
+  add_bench(${source})
+endforeach()

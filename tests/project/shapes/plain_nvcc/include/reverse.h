@@ -1,0 +1,3 @@
+#pragma once
+
+void reverse(const float* in, float* out, int n);
