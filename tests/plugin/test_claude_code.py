@@ -177,7 +177,7 @@ def test_without_a_skill_nothing_is_approved(claude, plugin, toy):
     assert talk.denied == script
 
 
-def test_discover_may_write_the_layout_and_nothing_else(claude, plugin, tmp_path):
+def test_discover_may_write_the_layout_and_none_of_the_users_files(claude, plugin, tmp_path):
     project = Project(tmp_path / "mon café", TOY | {"parts/other.sh": ""})
     layout, kernel = project.root / "project-layout.md", project.root / "kernel.sh"
     forbidden = [edit(kernel, "small=10", "small=5"), write(project.root / "new.sh", KERNEL)]
@@ -192,15 +192,36 @@ def test_discover_may_write_the_layout_and_nothing_else(claude, plugin, tmp_path
         edit(layout, "timeout: 20", "timeout: 30"),
         read(kernel),
         *forbidden,
-        bash("autocuda start --dry-run"),
+        bash("autocuda check --json"),
     )
     assert body_of(plugin, "discover") in talk.prompt
     assert "the kernel is kernel.sh" in talk.prompt
     assert talk.denied == forbidden
     assert "`editable`" in talk.outputs[0]
-    assert "dry run: every command ran" in talk.outputs[-1]
+    assert '"problems"' in talk.outputs[-1]
     assert project.read("project-layout.md") == LAYOUT.replace("timeout: 20", "timeout: 30")
     assert project.dirty() == ["?? project-layout.md"]
+
+
+def test_discover_may_fill_in_a_scaffold_but_not_change_its_harness(claude, plugin, tmp_path):
+    project = Project(tmp_path / "mon café", {"twice.cu": "__global__ void twice() {}\n"})
+    folder = project.root / "autocuda-bench"
+    bench, adapter = folder / "twice" / "bench.cu", folder / "twice" / "kernel.cuh"
+    forbidden = [edit(folder / "harness" / "build.sh", "set -eu", "set -e")]
+    talk = claude.converse(
+        project,
+        "/autocuda:discover",
+        read(plugin / "skills" / "discover" / "references" / "scaffold.md"),
+        bash("autocuda scaffold twice --kernel twice.cu"),
+        *map(read, [bench, adapter, folder / "harness" / "build.sh"]),
+        edit(bench, "FILL_IN_TYPES", "float"),
+        edit(adapter, "FILL_IN_CALL", "twice<<<1, 1, 0, stream>>>()"),
+        write(folder / "twice.py", "print()\n"),
+        *forbidden,
+    )
+    assert talk.denied == forbidden
+    assert "Types<float>" in bench.read_text() and "twice<<<" in adapter.read_text()
+    assert project.dirty() == ["?? autocuda-bench/"]
 
 
 def test_optimize_ends_in_a_commit_that_only_the_referee_may_make(claude, plugin, toy, tmp_path):

@@ -23,7 +23,8 @@ def test_another_project_gets_a_skeleton_that_cannot_start_and_is_never_overwrit
     project = Project(tmp_path, {'src/a "b": c.cu': "__global__ void k() {}", "host.cu": ""})
     assert "validate: a shell command is still to be filled in" in project.run("discover")["todo"]
     assert "still to be filled in" in project.refusal("start")
-    mine = project.read("project-layout.md").replace("TODO", "echo")
+    mine = project.read("project-layout.md").replace("metric: 'TODO", "metric: wall # '")
+    mine = mine.replace("TODO", "echo")
     project.write({"project-layout.md": mine})
     draft = project.run("discover")
     assert (draft["written"], draft["todo"], project.read("project-layout.md")) == (
@@ -32,3 +33,18 @@ def test_another_project_gets_a_skeleton_that_cannot_start_and_is_never_overwrit
         mine,
     )
     assert parse_layout(mine.encode()).benchmarks[0].patterns == ['src/a "b": c.cu']
+
+
+def test_the_doubts_are_those_that_the_file_still_holds(tmp_path):
+    project = Project(tmp_path, {"twice.cu": "__global__ void k() {}"})
+    [doubt] = project.run("discover")["unsure"]
+    assert f"unsure: {doubt}" in project.text("discover")
+    settled = project.read("project-layout.md").replace(f"# unsure: {doubt}", "")
+    project.write({"project-layout.md": settled})
+    assert project.run("discover")["unsure"] == []
+
+
+def test_a_project_without_kernels_is_told_so(tmp_path):
+    draft = Project(tmp_path, {"README": "Nothing yet."}).run("discover")
+    assert "no CUDA, HIP or Triton kernel was found" in draft["unsure"][0]
+    assert "editable" in draft["todo"]

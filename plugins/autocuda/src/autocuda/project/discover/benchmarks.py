@@ -19,7 +19,7 @@ from autocuda.project.discover.tree import stem, words
 
 MAX_BENCHMARKS = 12
 MAX_PROGRAMS = 60
-MAX_TESTS = 12
+MAX_TESTS = 6
 
 _FRAMEWORKS = [
     (signs.NVBENCH, "nvbench", "--json {out}"),
@@ -146,6 +146,8 @@ def _test_for(
     others = [name for name in survey.entries if name != timer and not signs.is_bench(stem(name))]
     others = [name for name in others if signs.is_test(name) or not timer]
     others.sort(key=lambda name: (-len(topic & set(words(name))), len(signs.subject(name) - topic)))
+    if others and topic & set(words(others[0])):
+        others = [name for name in others if topic & set(words(name))]
     found = []
     for program in map(survey.program, others[:MAX_TESTS]):
         alike = not timer or program.builder is survey.program(timer).builder

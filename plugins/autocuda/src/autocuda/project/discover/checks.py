@@ -18,6 +18,7 @@ _ABOUT_RESULTS = re.compile(r"(?i)verif|valid|result|mismatch|expect|correct|\bt
 _LETS_NAN_PASS = re.compile(
     r"\bf?abs[fl]?\s*\([^;\n]{0,120}\)\s*>|\b(?:diff|err\w*)\s*>|\bf?maxf?\("
 )
+_LOOKS_AT_RESULTS = re.compile(r"\]\s*[!=]=|!=\s*\w+\[|\b(?i:verify|validate|compare)\w*\s*\(")
 _SEES_NAN = re.compile(r"isnan|isfinite|!\s*\([^;\n]{0,160}<|allclose|assert_close")
 _FAILING_EXIT = re.compile(
     r"\b(?:exit\s*\(|return\b)\s*(?!0\s*[;)]|EXIT_SUCCESS)[^\s;]|\babort\(|\braise\b"
@@ -55,7 +56,7 @@ def draft_check(sources: list[Source], lines: list[Line]) -> Check | None:
         if _GOOD_NEWS.search(text) and not signs.BAD_NEWS.search(text)
         if _ABOUT_RESULTS.search(text) or not _PLUMBING.search(text)
     ]
-    differs = comparing or any(re.search(r"\]\s*[!=]=|!=\s*\w+\[", s.code) for s in sources)
+    differs = comparing or any(_LOOKS_AT_RESULTS.search(source.code) for source in sources)
     if not (asserts or exits or (differs and (bad or good))):
         return None
     # A fail pattern must not match what a good run prints, nor a pass pattern what a bad one does.

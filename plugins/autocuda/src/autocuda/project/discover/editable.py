@@ -14,8 +14,10 @@ from autocuda.project.regions import Editable
 
 MAX_FILES = 24
 
-_REFERENCE = {"ref", "reference", "gold", "golden", "cpu", "verify", "validate", "baseline"}
-_AROUND_A_KERNEL = {"init", "fill", "rand", "random", "generate", "check", "compare", "flush"}
+_REFERENCE = {"ref", "reference", "gold", "golden", "cpu", "verify", "baseline"}
+_AROUND_A_KERNEL = {"init", "fill", "rand", "random", "generate", "flush"}
+_AROUND_A_KERNEL |= {"check", "compare", "validate"}
+_DEVICE_FUNCTION = re.compile(r"\b__device__\b[^;#]{0,400}?\)\s*\{")
 _TOLERANCE = re.compile(r"(?i)\b[ar]?tol(?:erance)?\b|_tol")
 
 
@@ -32,24 +34,27 @@ def kernel_files(tree: Tree, reach: Reach, files: list[str]) -> tuple[list[str],
     if hip and hip != kernels:
         kernels = [name for name in kernels if name not in hip]
         doubts.append(f"{name_some(hip)} is for HIP, and stays protected: the draft is for CUDA")
-    topic = signs.subject(files[0])
-    fitting = [name for name in kernels if topic and topic <= set(words(name))]
+    topic, family = signs.subject(files[0]), signs.family(files[0])
+    fitting = (
+        [name for name in kernels if topic and topic == signs.subject(name)]
+        or [name for name in kernels if topic and topic <= set(words(name))]
+        or [name for name in kernels if family and family == signs.subject(name)]
+    )
     if len(kernels) > 4 and fitting and fitting != kernels:
         others = [name for name in kernels if name not in fitting]
         doubts.append(f"it also reaches kernels in {name_some(others, 3)}; add any that it times")
         kernels = fitting
-    called = {d.name for name in kernels[:MAX_FILES] for d in tree[name].definitions} - {""}
+    defined = [each for name in kernels[:MAX_FILES] for each in tree[name].definitions]
+    called = {each.name for each in defined if signs.KERNEL.search(each.code)}
     helpers = {used for name in kernels for used in reach.used_by(name)}
     for name in files:
-        if name in kernels or name in hip or signs.is_support(name):
+        if signs.holds_kernel(tree[name]) or signs.is_support(name):
             continue
         code = tree[name].code
         launches = signs.LAUNCH.search(code) and called & set(re.findall(r"\w+", code))
-        if launches or (name in helpers and signs.DEVICE_CODE.search(code)):
+        if launches or (name in helpers and _DEVICE_FUNCTION.search(code)):
             kernels.append(name)
-    if len(kernels) > MAX_FILES:
-        doubts.append(f"only the nearest {MAX_FILES} of {len(kernels)} kernel files are editable")
-    return kernels[:MAX_FILES], doubts
+    return kernels, doubts
 
 
 def is_hip(tree: Tree, reach: Reach, name: str) -> bool:
@@ -60,6 +65,8 @@ def is_hip(tree: Tree, reach: Reach, name: str) -> bool:
 
 
 def editable_in(tree: Tree, files: list[str]) -> tuple[list[Editable], list[str]]:
+    if len(files) > MAX_FILES:
+        return [], [f"too many files hold kernels to choose from: {name_some(files)}"]
     entries, doubts = [], []
     for name in files:
         source = tree[name]

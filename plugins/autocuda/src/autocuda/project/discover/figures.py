@@ -10,7 +10,7 @@ from autocuda.errors import name_some
 from autocuda.project.discover.prints import GAP, Field, Line, text_pattern
 from autocuda.project.discover.proposal import MetricKeys
 from autocuda.project.discover.tree import words
-from autocuda.project.metric import SECONDS_PER_UNIT
+from autocuda.project.metric import seconds_in
 
 _NUMBER = r"[\d.e+-]+"
 _TIMES = {
@@ -28,7 +28,19 @@ _UNIT_IN_CELL = re.compile(rf"(?<![a-z/']){_UNIT}", re.IGNORECASE)
 _ASIDE = {"init", "setup", "total", "cpu", "host", "ref", "reference", "read", "peak", "warmup"}
 _ASIDE |= {"theoretical", "cublas", "transfer", "baseline"}
 _NO_AXIS = {"time", "ms", "us", "elapsed", "speedup", "err", "error", "errors", "diff", "checksum"}
-_NO_AXIS |= {"min", "max", "avg", "mean", "std", "median", "iter", "iters", "iteration", "rep"}
+_NO_AXIS |= {
+    "min",
+    "max",
+    "avg",
+    "average",
+    "mean",
+    "std",
+    "median",
+    "iter",
+    "iters",
+    "iteration",
+    "rep",
+}
 _NO_AXIS |= {"iterations", "reps", "repeats", "runs", "run", "trial", "best", "bandwidth", "flops"}
 _TUNING = {"block", "blocksize", "threads", "tile", "warps", "unroll", "stages", "tpb"}
 _RIVALS = {"provider", "impl", "implementation", "backend", "library"}
@@ -45,7 +57,7 @@ class _Reading:
     @property
     def resolution(self) -> float:
         decimals = self.line.fields[self.place].decimals
-        return 0 if decimals is None else SECONDS_PER_UNIT.get(self.unit, 0) * 10.0**-decimals
+        return 0 if decimals is None else (seconds_in(self.unit) or 0) * 10.0**-decimals
 
     @property
     def merit(self) -> int:
@@ -66,14 +78,16 @@ def draft_metric(lines: list[Line]) -> tuple[MetricKeys | None, list[str]]:
     if label := _label(best, lines):
         keys["label"] = _pattern(label)
         axes += filter(None, label.names)
-    keys |= {"unit": best.unit, "better": "lower" if best.unit in SECONDS_PER_UNIT else "higher"}
+    keys |= {"unit": best.unit, "better": "lower" if seconds_in(best.unit) else "higher"}
     if tuning := [axis for axis in axes if _TUNING & set(words(axis))]:
         keys["best_of"] = tuning
         doubts.append(f"best_of counts only the best {tuning[0]}; delete it if each one matters")
     if rivals := [axis for axis in axes if _RIVALS & set(words(axis))]:
         doubts.append(f"{rivals[0]} may name rivals too; narrow the pattern to the editable one")
     if others := [reading.line.where for reading in readings if reading.line.where != where]:
-        doubts.append(f"the metric reads {where}, but {name_some(others, 3)} prints a figure too")
+        doubts.append(
+            f"the metric reads {where}, but figures are also printed at {name_some(others, 3)}"
+        )
     if best.resolution >= 1e-5:
         doubts.append(f"{where} prints few decimals, which may hide a small gain")
     return keys, doubts
@@ -112,6 +126,8 @@ def _row(line: Line, earlier: list[Line]) -> _Reading | None:
         units = {place: _unit(each["unit"]) for place, each in found.items() if each}
         if len(cells) == len(line.fields) and (reading := _choose(line, units, cells)):
             reading.is_row = True
+            for place in range(min(units), len(cells)):  # these columns are results too
+                reading.names[place] = ""
             return reading
     return None
 
@@ -171,6 +187,8 @@ def _pattern(reading: _Reading) -> str:
         is_number = name == "value" or field.kind == "real" or (reading.is_row and not name)
         if is_number and not field.choices and field.kind != "text":
             body = r"[\d,.e+-]+" if field.grouped else _NUMBER
+        elif reading.is_row and not name:
+            body = r"\S+"
         else:
             body = r"\d+" if field.kind == "whole" and not field.grouped else r"\S.*?"
         pattern += f"(?P<{name}>{body})" if name else body

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from autocuda.project.discover.source import Source
@@ -50,9 +51,13 @@ class Line:
     """Texts and fields by turns: there is one more text than there are fields."""
 
     source: Source
-    number: int
+    offset: int  # of the statement that prints it
     texts: list[str]
     fields: list[Field]
+
+    @cached_property
+    def number(self) -> int:
+        return self.source.line_at(self.offset)
 
     @property
     def where(self) -> str:
@@ -65,28 +70,30 @@ class Line:
     @property
     def is_conditional(self) -> bool:
         """Whether an `if` or an `else` opens just above it."""
-        above = "\n".join(self.source.code.split("\n")[max(self.number - 4, 0) : self.number])
-        own = re.split(r"print|puts|<<", self.source.code.split("\n")[self.number])[0]
         if self.source.is_python:
             branches = [n for n in ast.walk(self.source.syntax) if isinstance(n, ast.If)]
             branches = [n for n in branches if "__name__" not in ast.unparse(n.test)]
             return any(n.lineno - 1 <= self.number < (n.end_lineno or 0) for n in branches)
+        above = self.source.bare[max(self.offset - 300, 0) : self.offset]
         # Either a block that is still open, or a statement that is still unfinished.
-        return bool(re.search(r"\b(?:if|else)\b(?:[^;{}]*\{[^}]*|[^;{}]*)$", f"{above}\n{own}"))
+        return bool(re.search(r"\b(?:if|else)\b(?:[^;{}]*\{[^}]*|[^;{}]*)$", above))
 
 
+@lru_cache(maxsize=256)
 def printed_lines(source: Source) -> list[Line]:
+    if source.is_python and "print(" not in source.text:
+        return []
     statements = _python(source) if source.is_python else _c_like(source)
     lines = [
         line
-        for _, (number, pieces) in zip(range(MAX_PRINTS), statements, strict=False)
-        for line in _lines(source, number, pieces)
+        for _, (offset, pieces) in zip(range(MAX_PRINTS), statements, strict=False)
+        for line in _lines(source, offset, pieces)
     ]
-    return sorted(lines, key=lambda line: line.number)
+    return sorted(lines, key=lambda line: line.offset)
 
 
-def _lines(source: Source, number: int, pieces: list[Piece]) -> list[Line]:
-    lines = [Line(source, number, [""], [])]
+def _lines(source: Source, offset: int, pieces: list[Piece]) -> list[Line]:
+    lines = [Line(source, offset, [""], [])]
     for piece in pieces:
         if isinstance(piece, Field):
             lines[-1].fields.append(piece)
@@ -94,7 +101,7 @@ def _lines(source: Source, number: int, pieces: list[Piece]) -> list[Line]:
         else:
             first, *rest = _COLOUR.sub("", piece).split("\n")
             lines[-1].texts[-1] += first
-            lines += [Line(source, number, [text], []) for text in rest]
+            lines += [Line(source, offset, [text], []) for text in rest]
     return [line for line in lines if line.fields or line.texts[0].strip()]
 
 
@@ -119,7 +126,7 @@ def _c_like(source: Source) -> Iterator[tuple[int, list[Piece]]]:
                     pieces.append(GAP)
                 elif not _MANIPULATOR.fullmatch(part):
                     pieces.append(_c_piece(part))
-        yield source.line_at(found.start()), pieces
+        yield found.start(), pieces
 
 
 def _c_piece(code: str) -> Piece:
@@ -139,13 +146,14 @@ def _unescape(text: str) -> str:
 
 
 def _python(source: Source) -> Iterator[tuple[int, list[Piece]]]:
+    starts = [found.start() for found in re.finditer(r"(?m)^", source.text)]
     for node in ast.walk(source.syntax):
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print":
             try:
                 pieces = [piece for each in node.args for piece in [" ", *_python_pieces(each)]]
             except RecursionError:
                 continue
-            yield node.lineno - 1, pieces[1:]
+            yield starts[min(node.lineno, len(starts)) - 1], pieces[1:]
 
 
 def _python_pieces(node: ast.expr) -> list[Piece]:

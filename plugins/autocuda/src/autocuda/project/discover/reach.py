@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
+from collections import deque
 from functools import cached_property
 
 from autocuda.project.discover import signs
-from autocuda.project.discover.tree import HEADERS, UNITS, Tree, closeness, join, stem
+from autocuda.project.discover.source import Import
+from autocuda.project.discover.tree import HEADERS, UNITS, Tree, closeness, join, stem, words
 
 MAX_FILES = 400
 
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
+_STANDARD = re.compile(r"\w+|(?:std\w+|math|string|assert|float|limits|time|cuda|cuda_runtime)\.h")
 _SOURCE_NAME = re.compile(r"""["']/?([^"'\n]{1,200}\.(?:cu|hip|cpp|cc))["']""")
 
 
@@ -23,16 +25,19 @@ class Reach:
         self._used: dict[str, list[str]] = {}
 
     def closure(self, roots: list[str]) -> list[str]:
-        """These files and all that they include or import, the nearest first."""
-        found = list(dict.fromkeys(roots))
-        seen = set(found)
-        for name in found:
-            if len(found) >= MAX_FILES:
-                break
-            fresh = [used for used in self.used_by(name) if used not in seen]
-            seen.update(fresh)
-            found += fresh
-        return found
+        """These files and what they include or import, the nearest first.
+
+        In a large library the search ends early, so it follows the first file's subject first.
+        """
+        found = dict.fromkeys(roots)
+        topic = signs.subject(roots[0]) | signs.family(roots[0]) if roots else set()
+        waiting = deque(found)
+        while waiting and len(found) < MAX_FILES:
+            fresh = [used for used in self.used_by(waiting.popleft()) if used not in found]
+            found |= dict.fromkeys(fresh)
+            for name in fresh:
+                (waiting.appendleft if topic & set(words(name)) else waiting.append)(name)
+        return list(found)
 
     def used_by(self, name: str) -> list[str]:
         if name not in self._used:
@@ -66,6 +71,7 @@ class Reach:
 
     def _includes(self, name: str) -> dict[str, str]:
         written = _INCLUDE.findall(self._tree[name].code)
+        written = [each for each in written if not _STANDARD.fullmatch(each)]
         return {each: path for each in written if (path := self._tree.find(each, name))}
 
     def _implementations(self, header: str) -> list[str]:
@@ -102,19 +108,28 @@ class Reach:
 
     def _imports(self, name: str) -> list[str]:
         """With the sources that it compiles as it runs."""
-        source, modules = self._tree[name], []
-        for node in ast.walk(source.syntax):
-            if isinstance(node, ast.Import):
-                modules += [alias.name.replace(".", "/") for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                base = "../" * (node.level - 1) + (node.module or "").replace(".", "/")
-                modules += [base, *(posixpath.join(base, alias.name) for alias in node.names)]
-        tails = [posixpath.join(module, "__init__.py") for module in modules]
-        tails += [f"{module}.py" for module in modules]
-        found = [(tail, self._tree.find(tail, name)) for tail in tails]
-        paths = [path for tail, path in found if path and self._importable(path, tail, name)]
+        source = self._tree[name]
+        paths = [path for each in source.imports for path in self._origin(each, name)]
         compiled = [self._tree.find(tail, name) for tail in _SOURCE_NAME.findall(source.code)]
         return [path for path in [*paths, *compiled] if path and path != name]
+
+    def _origin(self, wanted: Import, importer: str, depth: int = 0) -> list[str]:
+        """Where a name comes from. A package that passes on many leads to that one alone."""
+        if inner := self._module(posixpath.join(wanted.module, wanted.name), importer):
+            return [inner]
+        path = self._module(wanted.module, importer)
+        if path and path.endswith("__init__.py") and depth < 4:
+            for passed in self._tree[path].imports:
+                if passed.bound == wanted.name:
+                    return self._origin(passed, path, depth + 1) or [path]
+        return [path] if path else []
+
+    def _module(self, module: str, importer: str) -> str | None:
+        for tail in (f"{module}.py", posixpath.join(module, "__init__.py")):
+            path = self._tree.find(tail, importer)
+            if path and self._importable(path, tail, importer):
+                return path
+        return None
 
     def _importable(self, path: str, tail: str, importer: str) -> bool:
         """`import torch` does not mean some package's own torch.py."""

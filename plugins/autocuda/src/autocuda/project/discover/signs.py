@@ -1,11 +1,16 @@
 """What a piece of code or a path is for, judged by the calls and the words in it."""
 
+import posixpath
 import re
 
 from autocuda.project.discover.source import Source
 from autocuda.project.discover.tree import stem, words
 
-KERNEL = re.compile(r"\b__global__\b|@(?:triton|cuda|numba\.cuda)\.jit\b")
+# A library may hide __global__ in a macro, and still spell out a kernel's launch bounds.
+KERNEL = re.compile(
+    r"\b__(?:global|launch_bounds)__\b[^;{#]{0,400}?\bvoid\b|\bvoid\s+__(?:global|launch_bounds)__"
+    r"|@(?:triton|cuda|numba\.cuda)\.jit\b"
+)
 DEVICE_CODE = re.compile(r"\b__device__\b")
 LAUNCH = re.compile(
     r"<<<|\b(?:cuda|hip)Launch(?:Cooperative)?Kernel|\w\[(?:\w*grid\w*|\([^\n\]]*\))\]\("
@@ -40,7 +45,7 @@ _GENERIC = _SUPPORT | {"main", "kernel", "kernels", "cuda", "gpu", "run", "src",
 
 def holds_kernel(source: Source) -> bool:
     """The cheap search comes first, since every file of the project gets it."""
-    hinted = "__global__" in source.text or ".jit" in source.text
+    hinted = any(hint in source.text for hint in ("__global__", "__launch_bounds__", ".jit"))
     return hinted and bool(KERNEL.search(source.code))
 
 
@@ -59,3 +64,8 @@ def is_support(path: str) -> bool:
 def subject(path: str) -> set[str]:
     """The words of a file's name that say what it is about."""
     return set(words(stem(path))) - _GENERIC
+
+
+def family(path: str) -> set[str]:
+    """Those of its folder's name, as `reduce` in bench/reduce/sum.cu."""
+    return set(words(posixpath.basename(posixpath.dirname(path)))) - _GENERIC

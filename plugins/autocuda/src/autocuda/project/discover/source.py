@@ -16,7 +16,8 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
 _OPENS_SCOPE = re.compile(r'(?:\bnamespace\b[\w\s:]*|\bextern\s*"\s*"\s*)$')
-_ATTRIBUTE = re.compile(r"__\w+__|decltype|alignas|sizeof|requires")
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|.*)")
+_ATTRIBUTE = re.compile(r"__\w+__|int|decltype|alignas|sizeof|requires")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,15 @@ class Definition:
     first: int
     last: int
     code: str
+
+
+@dataclass(frozen=True)
+class Import:
+    """`from module import name as bound`, with the module as a path. A plain import has no name."""
+
+    module: str
+    name: str = ""
+    bound: str = ""
 
 
 class Source:
@@ -76,6 +86,17 @@ class Source:
     @cached_property
     def definitions(self) -> list[Definition]:
         return self._python_definitions() if self.is_python else self._c_definitions()
+
+    @cached_property
+    def imports(self) -> list[Import]:
+        """Read from the text, which is many times quicker than parsing a whole library."""
+        imports = []
+        for dots, module, names in _IMPORT.findall(self.code):
+            base = "../" * (len(dots) - 1) + module.replace(".", "/")
+            for name, bound in re.findall(r"([\w.*]+)(?:\s+as\s+(\w+))?", re.sub("#.*", "", names)):
+                plain = Import(name.replace(".", "/"))
+                imports.append(Import(base, name, bound or name) if dots or module else plain)
+        return imports
 
     @cached_property
     def loops(self) -> list[range]:
@@ -133,6 +154,7 @@ def _blank(text: str) -> str:
 
 
 def _name_in(head: str) -> str:
-    called: list[str] = re.findall(r"\b(\w+)\s*\(", head)
+    called: list[str] = re.findall(r"\bvoid\s+(\w+)\s*\(", head)
+    called += re.findall(r"\b(\w+)\s*\(", head)
     types: list[str] = re.findall(r"\b(?:struct|class)\s+(\w+)", head)
     return next((name for name in called if not _ATTRIBUTE.fullmatch(name)), ["", *types][-1])

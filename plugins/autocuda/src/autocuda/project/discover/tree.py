@@ -76,10 +76,13 @@ class Tree:
                 self.unread.append(name)
                 return ""
             self._budget -= size
-            text = decode(path.read_bytes())
+            data = path.read_bytes()
         except OSError:
             self.unread.append(name)
             return ""
+        text = decode(data)
+        if "\ufffd" in text:
+            text = decode(data.decode("latin-1").encode())
         return "" if "\0" in text else text
 
 

@@ -78,7 +78,7 @@ class Make:
         for target in named[:500]:
             direct = self._needs(target, depth=1)
             links = any(name.endswith((*UNITS, ".o")) for name in direct)
-            plain = _UNKNOWN not in target and not target.endswith(_NO_PROGRAM)
+            plain = _UNKNOWN not in target and not target.endswith((*_NO_PROGRAM, *UNITS))
             objects = [stem(name) for name in direct if name.endswith(".o")]
             if links and plain and (source in direct or stem(source) in objects):
                 return target

@@ -1,0 +1,45 @@
+"""Each shape of project, from `discover` to a sound layout, on a real GPU."""
+
+import subprocess
+
+import pytest
+
+from project.shaped import commit_all, fill_in, finish, nvbench_root, shaped
+from support import needs_gpu
+
+pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
+
+MODULES = {"triton_ops": "torch, triton, pytest", "torch_extension": "torch, setuptools, pytest"}
+
+
+def assert_sound(project):
+    assert project.run("discover")["todo"] is None
+    before = project.dirty()
+    report = project.run("check")
+    assert (report["ok"], report["problems"]) == (True, [])
+    assert project.dirty() == before
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cmake_gemm", "make_ladder", "cmake_backends", "nvbench_library", "plain_nvcc", *MODULES],
+)
+def test_a_finished_draft_is_sound(name, tmp_path, monkeypatch):
+    if name in MODULES and subprocess.run(["python3", "-c", f"import {MODULES[name]}"]).returncode:
+        pytest.skip(f"needs {MODULES[name]}")
+    if name == "nvbench_library":
+        monkeypatch.setenv("NVBENCH_ROOT", nvbench_root() or pytest.skip("needs cuda-bench"))
+    project = shaped(name, tmp_path)
+    assert project.run("discover")["written"]
+    finish(project)
+    assert_sound(project)
+
+
+def test_a_filled_in_scaffold_is_sound_before_and_after_it_is_committed(tmp_path):
+    project = shaped("bare_kernel", tmp_path)
+    fill_in(project, project.run("scaffold", "row_sums"))
+    assert_sound(project)
+    commit_all(project)
+    assert project.start()["tag"] == "t"
+    project.write({"src/row_sums.cu": project.read("src/row_sums.cu").replace("+= 32", "+= 64")})
+    assert project.run("trial", "-m", "Skip half")["status"] == "validation_error"
