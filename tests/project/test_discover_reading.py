@@ -159,6 +159,21 @@ def test_a_python_kernel_beside_its_test_and_timer_gets_a_region(draft):
     assert first.check.command == first.run.command == "python3 gate.py"
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "a.cu",
+            f"// k\n__global__ void k() {{\n#if A\n{{\n#endif\n}}\nint main() {{ {TIMED} }}\n",
+        ),
+        ("bench.py", f"{GATE}print(do_bench(gate) 'ms')\n"),
+    ],
+)
+def test_a_timer_in_a_file_that_cannot_be_parsed_is_never_editable(draft, name, text):
+    made = draft({name: text})
+    assert "editable: []" in made.text and "stays protected" in made.unsure
+
+
 def test_an_extension_that_compiles_on_load_gets_a_cache_in_each_copy(draft):
     script = (
         "from torch.utils.cpp_extension import load\nm = load('m', ['csrc/twice.cu'])\n"

@@ -93,6 +93,14 @@ def test_a_second_scaffold_shares_the_harness_and_nothing_is_overwritten(bare):
     assert server.startswith("sh 'my benches/harness/build.sh' server 'my benches/wide/bench.cu'")
 
 
+def test_an_adapter_with_a_kernel_of_its_own_stays_protected(bare):
+    bare.run("scaffold", "row_sums")
+    bare.write({ADAPTER: bare.read(ADAPTER) + "__global__ void prepare(float* x) {}\n"})
+    bare.run("discover")
+    assert not layout_of(bare).is_editable(ADAPTER)
+    assert layout_of(bare).is_editable("src/row_sums.cu")
+
+
 def test_a_kernel_beside_its_own_main_gets_a_region(tmp_path):
     project = shaped("make_ladder", tmp_path)
     project.run("scaffold", "softsign")

@@ -42,7 +42,7 @@ def draft_check(sources: list[Source], lines: list[Line]) -> Check | None:
         and (_ABOUT_RESULTS.search(text) or not _PLUMBING.search(text))
         and (line.is_conditional or text not in line.texts)
     ]
-    asserts = any(signs.ASSERTION.search(source.code) for source in sources)
+    asserts = any(source.shows(signs.ASSERTION) for source in sources)
     comparing = [
         definition.code
         for source in sources
@@ -56,7 +56,7 @@ def draft_check(sources: list[Source], lines: list[Line]) -> Check | None:
         if _GOOD_NEWS.search(text) and not signs.BAD_NEWS.search(text)
         if _ABOUT_RESULTS.search(text) or not _PLUMBING.search(text)
     ]
-    differs = comparing or any(_LOOKS_AT_RESULTS.search(source.code) for source in sources)
+    differs = comparing or any(source.shows(_LOOKS_AT_RESULTS) for source in sources)
     if not (asserts or exits or (differs and (bad or good))):
         return None
     # A fail pattern must not match what a good run prints, nor a pass pattern what a bad one does.
@@ -72,7 +72,7 @@ def draft_check(sources: list[Source], lines: list[Line]) -> Check | None:
 
 def _weaknesses(sources: list[Source], comparing: list[str]) -> list[str]:
     doubts = []
-    if not any(signs.RANDOM.search(source.code) for source in sources):
+    if not any(source.shows(signs.RANDOM) for source in sources):
         doubts.append("the check's inputs do not look random, so a kernel that guesses may pass")
     if any(map(_LETS_NAN_PASS.search, comparing)) and not any(map(_SEES_NAN.search, comparing)):
         doubts.append("the check seems to ask whether an error is too large, which NaN never is")

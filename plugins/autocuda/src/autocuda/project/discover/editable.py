@@ -50,9 +50,9 @@ def kernel_files(tree: Tree, reach: Reach, files: list[str]) -> tuple[list[str],
     for name in files:
         if signs.holds_kernel(tree[name]) or signs.is_support(name):
             continue
-        code = tree[name].code
-        launches = signs.LAUNCH.search(code) and called & set(re.findall(r"\w+", code))
-        if launches or (name in helpers and _DEVICE_FUNCTION.search(code)):
+        source = tree[name]
+        launches = source.shows(signs.LAUNCH) and called & set(re.findall(r"\w+", source.code))
+        if launches or (name in helpers and source.shows(_DEVICE_FUNCTION)):
             kernels.append(name)
     return kernels, doubts
 
@@ -60,7 +60,7 @@ def kernel_files(tree: Tree, reach: Reach, files: list[str]) -> tuple[list[str],
 def is_hip(tree: Tree, reach: Reach, name: str) -> bool:
     near = [name, *reach.used_by(name)]
     return not name.endswith((".cu", ".cuh")) and any(
-        each.endswith(".hip") or signs.HIP.search(tree[each].code) for each in near
+        each.endswith(".hip") or tree[each].shows(signs.HIP) for each in near
     )
 
 
@@ -71,6 +71,8 @@ def editable_in(tree: Tree, files: list[str]) -> tuple[list[Editable], list[str]
     for name in files:
         source = tree[name]
         judges = [d.name or "its top level" for d in source.definitions if _judges(d)]
+        if not source.definitions and (source.shows(signs.TIMER) or source.shows(signs.ASSERTION)):
+            judges = ["the file could not be parsed"]
         if not judges:
             entries.append(Editable(file=name))
             continue
@@ -93,13 +95,15 @@ def _judges(definition: Definition) -> bool:
     code, named = definition.code, set(words(definition.name))
     if named & _REFERENCE or definition.name == "main" or definition.name.startswith("test"):
         return True
+    if signs.TIMER.search(code) or signs.MAIN.search(code):
+        return True
     if _is_kernel_side(definition) and named & _AROUND_A_KERNEL:
         return True
     if signs.KERNEL.search(code):
         return False
     compares = signs.COMPARISON.search(code) and not signs.DEVICE_CODE.search(code)
     feeds = named & _AROUND_A_KERNEL and signs.RANDOM.search(code)
-    return bool(compares or feeds or signs.TIMER.search(code) or signs.ASSERTION.search(code))
+    return bool(compares or feeds or signs.ASSERTION.search(code))
 
 
 def _regions(source: Source) -> list[Editable]:

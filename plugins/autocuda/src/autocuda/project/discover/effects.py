@@ -15,7 +15,7 @@ _READS = re.compile(r"""\bifstream\b|["']r[bt]?["']|\b(?:read|load)\w*\(""")
 
 def rewritten_files(tree: Tree, sources: list[Source]) -> list[str]:
     found = []
-    for source in (source for source in sources if _WRITES.search(source.code)):
+    for source in (source for source in sources if source.shows(_WRITES)):
         for line in source.code.split("\n"):
             opens_to_read = _READS.search(line) or ("open(" in line and not _WRITES.search(line))
             for name in [] if opens_to_read else _DATA_FILE.findall(line):

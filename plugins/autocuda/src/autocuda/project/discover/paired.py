@@ -12,6 +12,7 @@ from autocuda.project.discover.tree import Tree, join
 from autocuda.project.regions import Editable
 
 BLANK = "FILL_IN_"  # opens each name that a scaffold leaves undefined
+ADAPTER = "This file is protected"  # in a scaffold's kernel.cuh, which may gain kernels of its own
 
 
 def paired_benches(tree: Tree) -> list[Proposal]:
@@ -34,7 +35,8 @@ def paired_bench(tree: Tree, bench: str) -> Proposal | None:
         if not name.startswith((f"{folder}/", f"{posixpath.dirname(scripts[0])}/"))
     ]
     kernels, doubts = kernel_files(tree, reach, outside)
-    if kernels and not signs.holds_kernel(tree[kernel]):  # kernel.cuh only adapts the project's own
+    adapts = ADAPTER in tree[kernel].text or (kernels and not signs.holds_kernel(tree[kernel]))
+    if adapts:
         proposal.editable, proposal.doubts = editable_in(tree, kernels)
         proposal.doubts += doubts
         proposal.about = f"`{bench}` checks and times it, through `{kernel}`. {task}"

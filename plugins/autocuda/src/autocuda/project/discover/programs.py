@@ -27,7 +27,7 @@ class Program:
     doubts: list[str]
 
     def shows(self, sign: re.Pattern[str]) -> bool:
-        return any(sign.search(source.code) for source in self.near)
+        return any(source.shows(sign) for source in self.near)
 
     @cached_property
     def near(self) -> list[Source]:
@@ -79,7 +79,7 @@ class Survey:
         if not name.endswith(UNITS):
             return False
         starts = signs.MAIN, signs.NVBENCH, signs.GBENCH, signs.TEST_CASE
-        if any(sign.search(text) and sign.search(source.code) for sign in starts):
+        if any(sign.search(text) and source.shows(sign) for sign in starts):
             return True
         # A benchmark may be no more than a few settings and a shared header.
         shared = self.reach.used_by(name) if signs.is_bench(name) else []

@@ -46,7 +46,7 @@ _GENERIC = _SUPPORT | {"main", "kernel", "kernels", "cuda", "gpu", "run", "src",
 def holds_kernel(source: Source) -> bool:
     """The cheap search comes first, since every file of the project gets it."""
     hinted = any(hint in source.text for hint in ("__global__", "__launch_bounds__", ".jit"))
-    return hinted and bool(KERNEL.search(source.code))
+    return hinted and source.shows(KERNEL)
 
 
 def is_test(path: str) -> bool:

@@ -44,6 +44,13 @@ class Source:
         self.path = path
         self.text = text
         self.is_python = path.endswith(".py")
+        self._signs: dict[re.Pattern[str], bool] = {}
+
+    def shows(self, sign: re.Pattern[str]) -> bool:
+        """Whether its code matches. Many programs ask this of the same library file."""
+        if sign not in self._signs:
+            self._signs[sign] = bool(sign.search(self.code))
+        return self._signs[sign]
 
     @cached_property
     def code(self) -> str:

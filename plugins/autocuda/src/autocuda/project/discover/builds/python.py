@@ -37,25 +37,25 @@ class Python:
             recipe.build = Step("python3 setup.py build_ext --inplace --force", folder)
             if folder not in ("", "src"):
                 prefix = f'PYTHONPATH="$PWD"/{word(folder)}:"$PYTHONPATH" '
-        elif any(_COMPILES_ON_LOAD.search(self._tree[name].code) for name in files):
+        elif any(self._tree[name].shows(_COMPILES_ON_LOAD) for name in files):
             # PyTorch's own cache is one for all, so each version would rebuild the other's.
             prefix = f'TORCH_EXTENSIONS_DIR="$PWD/{build_folder(self._tree)}/extensions" '
         elif any(name.endswith(UNITS) for name in editable):
             recipe.build = Step(todo("the command that builds the kernels in place"))
         for entry in entries:
-            runner = "-m pytest -q " if signs.TEST_CASE.search(self._tree[entry].code) else ""
+            runner = "-m pytest -q " if self._tree[entry].shows(signs.TEST_CASE) else ""
             recipe.programs[entry] = Step(f"{prefix}python3 {runner}{word(entry)}")
         return recipe
 
     def _setup(self, entry: str) -> str | None:
         """The setup.py of an extension that this program loads."""
-        code = "\n".join(self._tree[name].code for name in self._reach.closure([entry]))
+        sources = [self._tree[name] for name in self._reach.closure([entry])]
         for setup in self._tree.named("setup.py")[:20]:
             text = self._tree[setup].code
             names = [re.escape(name.rpartition(".")[2]) for name in _EXTENSION.findall(text)]
             loads = "|".join(
                 [r"torch\.ops\.(?!aten)", *(rf"import\b.*\b{n}\b|{n} import" for n in names)]
             )
-            if "Extension(" in text and re.search(loads, code):
+            if "Extension(" in text and any(each.shows(re.compile(loads)) for each in sources):
                 return setup
         return None
