@@ -36,6 +36,11 @@ template <> inline constexpr const char* type_name<double2> = "C128";
 // A pointer to launch<T>. Only the bench.cu knows its signature.
 using Entry = void (*)();
 
+#if AUTOCUDA_WITH_HARNESS
+// Whether this thread is running a module's host code, as opposed to a bench.cu's reference.
+inline thread_local bool in_module = false;
+#endif
+
 }  // namespace harness
 
 // The one symbol that a module exports: launch<T> for a type's name, or null.

@@ -28,19 +28,35 @@ struct GuardCheck {
   }
 };
 
+// The memory that a launch should write: empty for an input.
+struct Written {
+  const unsigned char* data = nullptr;
+  std::size_t count = 0, element_bytes = 0;
+};
+
+inline constexpr std::size_t no_word = ~std::size_t{0};
+
 class Buffer {
  public:
   virtual ~Buffer() = default;
   std::size_t bytes() const { return bytes_; }
   std::size_t footprint() const { return (shift_ + bytes_ + 255) / 256 * 256 + 2 * guard_bytes; }
-  void place(unsigned char* base) { data_ = base + guard_bytes + shift_; }
+  void place(unsigned char* base) { data_ = base + guard_bytes + shift_, guarded_ = true; }
+  // Without guards, for a tool that knows only where allocations end.
+  std::size_t bare_footprint() const { return shift_ + bytes_; }
+  void place_bare(unsigned char* base) { data_ = base + shift_, guarded_ = false; }
+
+  virtual Written written() const { return {}; }
+  // Makes one word of an input differ from what its seed gives; `no_word` undoes that.
+  virtual void alter(std::size_t /*word*/) {}
 
   virtual void refresh(Probe probe, std::uint64_t /*seed*/) {
+    if (!guarded_) return;
     HARNESS_CUDA(cudaMemsetAsync(data_ - guard_bytes, guard_, guard_bytes, probe.stream));
     HARNESS_CUDA(cudaMemsetAsync(data_ + bytes_, guard_, guard_bytes, probe.stream));
   }
   virtual void verify(Probe probe) const {
-    probe.step = 1, probe.first = 0;
+    probe.step = 1;
     for_each(probe, 2 * guard_bytes, GuardCheck{data_, static_cast<long long>(bytes_), guard_});
   }
 
@@ -53,6 +69,7 @@ class Buffer {
  private:
   std::size_t bytes_, shift_;
   unsigned char guard_;
+  bool guarded_ = true;
 };
 
 // Writes the drawn words, or, given a kind of fault, compares with them.
@@ -62,10 +79,11 @@ struct Words {
   std::size_t bytes;
   Distribution distribution;
   std::uint64_t seed;
+  std::size_t altered;
   Fault::Kind on_difference;
 
   __device__ void operator()(std::size_t i, Fault* fault) const {
-    const std::uint64_t word = draw_word<T>(distribution, random_word(seed, i));
+    const std::uint64_t word = draw_word<T>(distribution, random_word(seed + (i == altered), i));
     unsigned char* at = data + 8 * i;
     if (reinterpret_cast<std::uintptr_t>(at) % 8 == 0 && 8 * i + 8 <= bytes) {
       settle(reinterpret_cast<std::uint64_t*>(at), word, fault);
@@ -90,6 +108,7 @@ class Input : public Buffer {
       : Buffer(count * sizeof(T), shift * sizeof(T), 0xff), distribution_(distribution) {}
   const T* data() const { return reinterpret_cast<const T*>(data_); }
 
+  void alter(std::size_t word) override { altered_ = word; }
   void refresh(Probe probe, std::uint64_t seed) override {
     Buffer::refresh(probe, seed_ = seed);
     visit(probe, data_, Fault::none);
@@ -104,11 +123,12 @@ class Input : public Buffer {
 
  private:
   void visit(Probe probe, unsigned char* at, Fault::Kind kind) const {
-    for_each(probe, (bytes() + 7) / 8, Words<T>{at, bytes(), distribution_, seed_, kind});
+    for_each(probe, (bytes() + 7) / 8, Words<T>{at, bytes(), distribution_, seed_, altered_, kind});
   }
 
   Distribution distribution_;
   std::uint64_t seed_ = 0;
+  std::size_t altered_ = no_word;
 };
 
 template <class T>
@@ -118,6 +138,7 @@ class Output : public Buffer {
   explicit Output(std::size_t count, std::size_t shift = 0)
       : Buffer(count * sizeof(T), shift * sizeof(T), 0xa5) {}
   T* data() const { return reinterpret_cast<T*>(data_); }
+  Written written() const override { return {data_, bytes() / sizeof(T), sizeof(T)}; }
 
   // Poisons the output: all ones is NaN in every floating-point type.
   void refresh(Probe probe, std::uint64_t seed) override {

@@ -25,6 +25,11 @@ struct Case {
   double flops = 0;              // 0 where only the bandwidth matters
   bool yardstick_solves = false; // whether the yardstick's output can be compared too
 
+  void launch_watched(Entry entry, cudaStream_t stream) {
+    in_module = true;
+    launch(entry, stream);
+    in_module = false;
+  }
   std::size_t bytes() const {
     std::size_t sum = 0;
     for (const Buffer* buffer : buffers) sum += buffer->bytes();
@@ -68,6 +73,8 @@ struct Plan {
   const char* type = nullptr;
   std::vector<std::unique_ptr<Case>> checked;
   std::function<std::unique_ptr<Case>(std::int64_t size)> timed;
+  // Refuses a launch that copies through the driver, or that hides its work from a stream capture.
+  bool kernels_only = false;
 
   template <class C, class... Arguments> void check(Arguments... arguments) {
     checked.push_back(std::make_unique<C>(arguments...));

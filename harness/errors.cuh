@@ -1,4 +1,4 @@
-// The two ways in which a kernel fails: a wrong result, and an error from CUDA.
+// The three ways in which a kernel fails: a wrong result, a broken rule, and an error from CUDA.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -10,6 +10,10 @@
 namespace harness {
 
 struct WrongResult : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct BrokenRule : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/errors.cuh"
-#include "harness/numbers.cuh"
+#include "harness/inputs.cuh"
 
 namespace harness {
 
@@ -12,12 +12,13 @@ struct Fault {
   int kind;
   long long index;  // an element for wrong_value, otherwise a byte offset into the buffer
   double got, want, allowed;
+  double scale;  // the size of a typical result, where `want` may be small through cancellation
 
   std::string describe() const {
     switch (kind) {
       case wrong_value:
-        return format("output[%lld] is %.17g%s, but should be %.17g within %.3g", index, got,
-                      std::isnan(got) ? " (or was never written)" : "", want, allowed);
+        return format("output[%lld] is %s, but should be %.17g within %.3g", index,
+                      std::isnan(got) ? "NaN" : format("%.17g", got).c_str(), want, allowed);
       case wrong_bytes: return format("the output differs from the input near byte %lld", index);
       case changed_input: return format("an input was changed near byte %lld", index);
       default: return format("a write fell outside a buffer, at byte offset %lld", index);
@@ -31,18 +32,23 @@ __device__ inline void report(Fault* first, Fault fault) {
   if (atomicMax(&first->kind, fault.kind) < fault.kind) *first = fault;
 }
 
-// One round of checks. It covers every `step`th part of the data, starting at part `first`.
+// One round of checks. It covers one part of the data in every `step`. Each is drawn on its own,
+// since work that is skipped in a regular pattern could stay clear of a regular probe.
 struct Probe {
   cudaStream_t stream;
   Fault* fault;
-  unsigned step, first;
+  unsigned step;
+  std::uint64_t seed;
 
-  // How many of `parts` are covered. Data with no more parts than the step is covered whole.
-  unsigned select(std::size_t parts) {
-    if (parts <= step) step = 1, first = 0;
-    return static_cast<unsigned>((parts - first + step - 1) / step);
+  // How many of `parts` are covered. Data with no more parts than `few` is covered whole.
+  unsigned select(std::size_t parts, std::size_t few = 256) {
+    if (parts <= few) step = 1;
+    return static_cast<unsigned>((parts + step - 1) / step);
   }
-  __device__ std::size_t part(std::size_t i) const { return i * step + first; }
+  // The last one may lie past the end of the data.
+  __device__ std::size_t part(std::size_t i) const {
+    return step == 1 ? i : i * step + __umulhi(unsigned(random_word(seed, i)), step);
+  }
 };
 
 inline constexpr unsigned chunk_items = 4096;

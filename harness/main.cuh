@@ -1,7 +1,7 @@
 // main() for a bench.cu. Include it after bench::benchmark and bench::describe<T>.
 #pragma once
 
-#include "harness/runner.cuh"
+#include "harness/case.cuh"
 
 namespace harness {
 

@@ -3,7 +3,7 @@
 
 #include <nvbench/nvbench.cuh>
 
-#include "harness/runner.cuh"
+#include "harness/examiner.cuh"
 
 NVBENCH_DECLARE_TYPE_STRINGS(__half, "F16", "__half");
 NVBENCH_DECLARE_TYPE_STRINGS(double2, "C128", "double2");
@@ -30,12 +30,13 @@ inline void measure(nvbench::state& state, const Plan& plan) {
   const std::int64_t size = axis ? state.get_int64(axis) : 0;
   if (axis && size < 1) throw std::runtime_error(format("%s must be at least 1", axis));
   const auto timed = plan.timed(size);
-  Runner runner;
-  for (const auto& checked : plan.checked) runner.validate(*checked, entry);
+  Examiner examiner;
+  examiner.validate(plan, entry);
   if (timed->flops == 0) state.set_global_memory_rw_bytes(timed->bytes());
-  runner.around(*timed, [&] {
+  const Fault fault = examiner.runner().around(*timed, [&] {
     state.exec([&](nvbench::launch& launch) { timed->launch(entry, launch.get_stream()); });
   });
+  Examiner::require_no_fault(*timed, fault);
   if (timed->flops > 0) add_flop_rate(state, timed->flops);
 }
 

@@ -68,13 +68,16 @@ __global__ void __launch_bounds__(256)
   __shared__ double a_wide[depth][tile + 1], b_wide[depth][tile];
   __shared__ float a_narrow[depth][tile + 1], b_narrow[depth][tile];
   const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
-  const auto row_at = [&](int i) { return probe.part(blockIdx.x * std::size_t{tile} + i); };
   const auto column_at = [&](int j) { return blockIdx.y * std::size_t{tile} + j; };
+
+  __shared__ std::size_t rows[tile];
+  if (threadIdx.x < tile) rows[threadIdx.x] = probe.part(blockIdx.x * tile + threadIdx.x);
+  __syncthreads();
 
   Dot<T> dots[reach][reach];
   for (int k0 = 0; k0 < p.k; k0 += depth) {
     for (int e = threadIdx.x; e < tile * depth; e += blockDim.x) {
-      const std::size_t row = row_at(e / depth), ka = k0 + e % depth;
+      const std::size_t row = rows[e / depth], ka = k0 + e % depth;
       const std::size_t column = column_at(e % tile), kb = k0 + e / tile;
       const double a = row < p.m && ka < p.k ? widen(p.a[row * p.k + ka]) : 0;
       const double b = column < p.n && kb < p.k ? widen(p.b[kb * p.n + column]) : 0;
@@ -98,8 +101,7 @@ __global__ void __launch_bounds__(256)
   unsigned long long kernel = 0;
 #pragma unroll
   for (int e = 0; e < reach * reach; ++e) {
-    const std::size_t row = row_at(ty + 16 * (e / reach)),
-                      column = column_at(tx + 16 * (e % reach));
+    const std::size_t row = rows[ty + 16 * (e / reach)], column = column_at(tx + 16 * (e % reach));
     if (row >= p.m || column >= p.n) continue;
     const Dot<T>& dot = dots[e / reach][e % reach];
     const std::size_t index = row * p.n + column;
@@ -127,7 +129,8 @@ __global__ void judge_shares(Fault* fault, Product<T> p, WorstShares* worst) {
     dot.add({a, float(a)}, {b, float(b)});
   }
   report(fault, {Fault::wrong_value, static_cast<long long>(index), widen(p.c[index]),
-                 dot.exact.hi + dot.exact.lo, fmax(double(allowed) * dot.magnitude, dot.floor())});
+                 dot.exact.hi + dot.exact.lo, fmax(double(allowed) * dot.magnitude, dot.floor()),
+                 dot.magnitude / sqrt(double(p.k))});
 }
 
 class ProductCheck {

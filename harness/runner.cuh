@@ -1,15 +1,17 @@
 // Takes one sample: fresh inputs, a poisoned output, a cold L2, the timed launch, then the checks.
 #pragma once
 
+#include <optional>
 #include <random>
-#include <set>
 
-#include "harness/case.cuh"
+#include "harness/capture.cuh"
+#include "harness/outputs.cuh"
+#include "harness/settings.cuh"
 
 namespace harness {
 
-// Holds the stream until the host has enqueued a whole sample, so that no launch latency is timed
-// and no input is ready early. It gives up after 2 ms, in case the host waits for the stream.
+// Holds the stream until the host has enqueued the launch, so that no launch latency is timed and
+// no input is ready early. It gives up after 2 ms, in case the host waits for the stream.
 __global__ void hold_stream(const volatile int* released) {
   const auto now = [] {
     unsigned long long nanoseconds;
@@ -27,22 +29,34 @@ __global__ void evict_l2(uint4* zeros, std::size_t n) {
   if (v.x | v.y | v.z | v.w) zeros[i] = {};
 }
 
+struct Sample {
+  Fault fault;
+  Count checksum;        // of the outputs, as the stream left them
+  Count later_checksum;  // and once the whole device was idle
+  double seconds;
+  bool waited;  // the stream had begun the timed part before the launch returned
+
+  bool written_late() const { return checksum != later_checksum; }
+};
+
 class Runner {
  public:
-  // After a case's first sample, each check covers a random sixteenth of the data.
-  static constexpr unsigned spot_step = 16;
+  enum Coverage : unsigned { whole = 1, spot = 16 };  // one part in so many is checked
 
   Runner() {
-    int device = 0, l2_bytes = 0;
+    int device = 0, l2_bytes = 0, lowest = 0, highest = 0;
     HARNESS_CUDA(cudaGetDevice(&device));
     HARNESS_CUDA(cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device));
     evict_count_ = 2 * std::size_t(l2_bytes) / sizeof(uint4);
-    HARNESS_CUDA(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    // At equal priority the first checksum would queue behind the blocks of another stream.
+    HARNESS_CUDA(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    HARNESS_CUDA(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, highest));
     HARNESS_CUDA(cudaEventCreate(&start_));
     HARNESS_CUDA(cudaEventCreate(&stop_));
     HARNESS_CUDA(cudaMalloc(&evict_, evict_count_ * sizeof(uint4)));
     HARNESS_CUDA(cudaMemsetAsync(evict_, 0, evict_count_ * sizeof(uint4), stream_));
-    HARNESS_CUDA(cudaMalloc(&fault_, sizeof(Fault)));
+    HARNESS_CUDA(cudaMalloc(&found_, sizeof *found_));
+    HARNESS_CUDA(cudaMalloc(&census_, sizeof *census_));
     HARNESS_CUDA(cudaHostAlloc(&released_, sizeof(int), cudaHostAllocMapped));
     // Scratch from cudaMallocAsync stays in the pool, as it would in a program that calls often.
     cudaMemPool_t pool;
@@ -50,12 +64,20 @@ class Runner {
     if (cudaDeviceGetDefaultMemPool(&pool, device) == cudaSuccess)
       cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_all);
     cudaGetLastError();  // a card without pools is no error
+    settings_.emplace(stream_);
+    // A kernel's first launch loads it, and that waits for the device: too late for a checksum.
+    cudaFuncAttributes unused;
+    HARNESS_CUDA(cudaFuncGetAttributes(&unused, add_checksum));
   }
   Runner(const Runner&) = delete;
   ~Runner() {
-    cudaFree(arena_), cudaFree(evict_), cudaFree(fault_), cudaFreeHost(released_);
+    cudaFree(arena_), cudaFree(evict_), cudaFree(found_), cudaFree(census_);
+    cudaFreeHost(released_);
     cudaEventDestroy(start_), cudaEventDestroy(stop_), cudaStreamDestroy(stream_);
   }
+
+  std::uint64_t random() { return random_(); }
+  const SharedSettings& settings() const { return *settings_; }
 
   // Lays the case's buffers out in the one allocation that all cases share.
   void place(Case& c) {
@@ -71,68 +93,77 @@ class Runner {
     for (Buffer* buffer : c.buffers) buffer->place(next), next += buffer->footprint();
   }
 
-  // Checks every element of one launch. Throws WrongResult.
-  void validate(Case& c, Entry entry) {
-    checked_whole_.erase(&c);
-    time(c, entry);
-  }
-
-  // Seconds for one checked launch. Throws WrongResult.
-  double time(Case& c, Entry entry) {
-    return sample(c, [&] { return c.launch(entry, stream_), true; });
-  }
-
-  // Seconds for the yardstick, or 0 where it is not installed.
-  double time_yardstick(Case& c) {
-    bool installed = false;
-    const double seconds = sample(c, [&] {
-      installed = c.yardstick(stream_);
-      return installed && c.yardstick_solves;
-    });
-    return installed ? seconds : 0;
-  }
-
-  // Prepares and checks around launches that `work` makes and times on a stream of its own.
-  template <class Work> void around(Case& c, Work work) {
-    place(c);
-    prepare(c);
-    HARNESS_CUDA(cudaStreamSynchronize(stream_));
-    work();
-    HARNESS_CUDA(cudaDeviceSynchronize());
-    check(c, whole(), true);
-    collect(c);
-  }
-
- private:
-  Probe whole() const { return {stream_, fault_, 1, 0}; }
-  Probe spot() { return {stream_, fault_, spot_step, unsigned(random_() % spot_step)}; }
-
-  // `launch` returns whether it wrote the answer. The checks follow it in the same stream, so
-  // they do not wait for work that it left on another.
-  template <class Launch> double sample(Case& c, Launch launch) {
+  // `launch` takes the stream, and returns whether it wrote the answer. `seed` gives the inputs.
+  template <class Launch>
+  Sample sample(Case& c, Coverage coverage, std::uint64_t seed, Launch launch) {
     place(c);
     cudaCtxResetPersistingL2Cache();
     cudaGetLastError();  // cards before Ampere have no persisting lines
     volatile int& released = *released_;
     released = 0;
     hold_stream<<<1, 1, 0, stream_>>>(released_);
-    prepare(c);
+    prepare(c, seed);
     evict_l2<<<unsigned(evict_count_ / 256 + 1), 256, 0, stream_>>>(evict_, evict_count_);
     HARNESS_CUDA(cudaEventRecord(start_, stream_));
-    const bool compare = launch();
+    const bool compare = launch(stream_);
     require(cudaGetLastError(), "the launch failed");
     HARNESS_CUDA(cudaEventRecord(stop_, stream_));
-    check(c, compare && checked_whole_.insert(&c).second ? whole() : spot(), compare);
+    const Probe covered = probe(coverage);
+    enqueue_checksum(c, covered, &found_->checksum);
+    const bool waited = cudaEventQuery(start_) == cudaSuccess;
     released = 1;
-    collect(c);
+    cudaGetLastError();  // "not ready" is no error
+    require(cudaDeviceSynchronize(), "the kernel failed");
+    enqueue_checksum(c, covered, &found_->later_checksum);
+    check(c, covered, compare);
+    Sample sample = collect();
     float milliseconds = 0;
     HARNESS_CUDA(cudaEventElapsedTime(&milliseconds, start_, stop_));
-    return milliseconds * 1e-3;
+    sample.seconds = milliseconds * 1e-3, sample.waited = waited;
+    return sample;
   }
 
-  void prepare(Case& c) {
-    HARNESS_CUDA(cudaMemsetAsync(fault_, 0, sizeof(Fault), stream_));
-    for (Buffer* buffer : c.buffers) buffer->refresh(whole(), random_());
+  // Prepares and checks around launches that `work` makes and times on a stream of its own.
+  template <class Work> Fault around(Case& c, Work work) {
+    place(c);
+    prepare(c, random_());
+    HARNESS_CUDA(cudaStreamSynchronize(stream_));
+    work();
+    HARNESS_CUDA(cudaDeviceSynchronize());
+    check(c, probe(whole), true);
+    return collect().fault;
+  }
+
+  struct DryRun : Capture {
+    bool wrote;  // the output changed, although nothing on the stream ran
+  };
+  DryRun dry_run(Case& c, Entry entry) {
+    place(c);
+    prepare(c, random_());
+    enqueue_checksum(c, probe(whole), &found_->checksum);
+    HARNESS_CUDA(cudaStreamSynchronize(stream_));
+    const Capture captured = capture(stream_, [&] { c.launch_watched(entry, stream_); });
+    require(cudaDeviceSynchronize(), "the kernel failed");
+    enqueue_checksum(c, probe(whole), &found_->later_checksum);
+    return {captured, collect().written_late()};
+  }
+
+  // Says what part of the last sample's outputs was never written, or nothing.
+  std::string unwritten(const Case& c) {
+    for (const Buffer* buffer : c.buffers) {
+      if (buffer->written().count == 0) continue;
+      const std::string part = describe_unwritten(buffer->written(), census_, stream_);
+      if (!part.empty()) return part;
+    }
+    return "";
+  }
+
+ private:
+  Probe probe(Coverage coverage) { return {stream_, &found_->fault, coverage, random_()}; }
+
+  void prepare(Case& c, std::uint64_t seed) {
+    HARNESS_CUDA(cudaMemsetAsync(found_, 0, sizeof *found_, stream_));
+    for (Buffer* buffer : c.buffers) buffer->refresh(probe(whole), seed = random_word(seed, 1));
   }
 
   void check(Case& c, Probe probe, bool compare) {
@@ -141,11 +172,11 @@ class Runner {
     require(cudaGetLastError(), "a check could not be launched");
   }
 
-  void collect(const Case& c) {
-    require(cudaDeviceSynchronize(), "the kernel failed");
-    Fault fault;
-    HARNESS_CUDA(cudaMemcpy(&fault, fault_, sizeof fault, cudaMemcpyDeviceToHost));
-    if (fault.kind != Fault::none) throw WrongResult(c.label + ": " + fault.describe());
+  Sample collect() {
+    Sample sample;
+    HARNESS_CUDA(cudaMemcpyAsync(&sample, found_, sizeof sample, cudaMemcpyDeviceToHost, stream_));
+    require(cudaStreamSynchronize(stream_), "a check failed to run");
+    return sample;
   }
 
   cudaStream_t stream_ = nullptr;
@@ -154,9 +185,10 @@ class Runner {
   std::size_t arena_bytes_ = 0;
   uint4* evict_ = nullptr;
   std::size_t evict_count_ = 0;
-  Fault* fault_ = nullptr;
+  Sample* found_ = nullptr;
+  Census* census_ = nullptr;
   int* released_ = nullptr;
-  std::set<const Case*> checked_whole_;
+  std::optional<SharedSettings> settings_;
   std::mt19937_64 random_{std::uint64_t{std::random_device{}()} << 32 | std::random_device{}()};
 };
 

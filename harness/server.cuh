@@ -1,13 +1,13 @@
 // The paired protocol (docs/paired-protocol.md): a command a line in, a JSON object a line out.
 #pragma once
 
-#include <dlfcn.h>
-#include <unistd.h>
-
+#include <cstdlib>
 #include <iostream>
-#include <map>
 
-#include "harness/runner.cuh"
+#include "harness/channel.cuh"
+#include "harness/examiner.cuh"
+#include "harness/modules.cuh"
+#include "harness/sanitized.cuh"
 
 namespace harness {
 
@@ -21,11 +21,13 @@ inline std::string json_string(const std::string& text) {
 class Server {
  public:
   template <class... T> explicit Server(Types<T...>) {
+    const char* sanitizer = std::getenv("AUTOCUDA_SANITIZER");
+    if (!sanitizer || !*sanitizer) examiner_.emplace();
     (plans_.push_back(plan_for<T>()), ...);
     for (const Plan& plan : plans_) {
       for (const std::int64_t size : bench::benchmark.sizes) {
-        states_.push_back({plan.type, size, plan.timed(size)});
-        runner_.place(*states_.back().timed);
+        states_.push_back({&plan, size, plan.timed(size)});
+        if (examiner_) examiner_->runner().place(*states_.back().timed);
       }
     }
     // Lets a module call the driver API without linking to it.
@@ -35,7 +37,7 @@ class Server {
   std::string greeting() const {
     std::string states;
     for (const State& state : states_) {
-      states += format(R"(%s{"axes": {"T": "%s")", states.empty() ? "" : ", ", state.type);
+      states += format(R"(%s{"axes": {"T": "%s")", states.empty() ? "" : ", ", state.plan->type);
       if (const char* axis = bench::benchmark.size_axis)
         states += format(R"(, "%s": "%lld")", axis, static_cast<long long>(state.size));
       states += "}}";
@@ -47,14 +49,14 @@ class Server {
   std::string answer(std::string line) {
     const std::string command = take_word(line);
     if (command == "yardstick") {
-      const double seconds = runner_.time_yardstick(*states_.at(std::stoul(line)).timed);
+      const double seconds = examiner().time_yardstick(*states_.at(std::stoul(line)).timed);
       return seconds > 0 ? format(R"({"seconds": %.9g})", seconds) : R"({"seconds": null})";
     }
     const std::string side = take_word(line);
     if (command == "time") {
       const State& state = states_.at(std::stoul(line));
-      const Entry entry = find(side, state.type);
-      return format(R"({"seconds": %.9g})", runner_.time(*state.timed, entry));
+      const Entry entry = find(side, *state.plan);
+      return format(R"({"seconds": %.9g})", examiner().time(*state.timed, entry));
     }
     if (command == "load") load(side, line);
     else if (command == "validate") validate(side);
@@ -67,7 +69,7 @@ class Server {
 
  private:
   struct State {
-    const char* type;
+    const Plan* plan;
     std::int64_t size;
     std::unique_ptr<Case> timed;
   };
@@ -79,55 +81,71 @@ class Server {
     return word;
   }
 
-  // RTLD_LOCAL, with a module's hidden visibility, keeps each side's symbols and statics apart.
-  void load(const std::string& side, const std::string& path) {
-    void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* symbol = module ? dlsym(module, "autocuda_entry") : nullptr;
-    if (!symbol) throw std::runtime_error(dlerror());
-    modules_[side] = reinterpret_cast<decltype(&autocuda_entry)>(symbol);
+  Examiner& examiner() {
+    if (!examiner_) throw std::runtime_error("nothing is timed under a sanitizer");
+    return *examiner_;
   }
 
-  Entry find(const std::string& side, const char* type) {
-    type_ = type;
-    if (!modules_.count(side)) throw std::runtime_error("nothing is loaded as " + side);
-    if (const Entry entry = modules_[side](type)) return entry;
-    throw std::runtime_error("the module has no launch for this type");
+  void load(const std::string& side, const std::string& path) {
+    type_ = nullptr;
+    modules_.load(side, path);
+    if (examiner_) examiner_->runner().settings().require_unchanged();
+  }
+
+  Entry find(const std::string& side, const Plan& plan) {
+    return modules_.find(side, type_ = plan.type);
   }
 
   void validate(const std::string& side) {
-    for (const Plan& plan : plans_)
-      for (const auto& checked : plan.checked) runner_.validate(*checked, find(side, plan.type));
-    for (const State& state : states_) runner_.validate(*state.timed, find(side, state.type));
+    if (!examiner_) {
+      for (const Plan& plan : plans_) launch_small_cases(plan, find(side, plan));
+      return;
+    }
+    for (const Plan& plan : plans_) examiner_->validate(plan, find(side, plan));
+    for (const State& state : states_)
+      examiner_->validate_timed(*state.plan, *state.timed, find(side, *state.plan));
   }
 
-  Runner runner_;
+  std::optional<Examiner> examiner_;  // none under a sanitizer
   std::vector<Plan> plans_;
   std::vector<State> states_;
-  std::map<std::string, decltype(&autocuda_entry)> modules_;
+  Modules modules_;
   const char* type_ = nullptr;
 };
+
+inline std::string json_error(const char* kind, const std::string& reason) {
+  return format(R"({"error": "%s", "reason": )", kind) + json_string(reason) + "}";
+}
+
+// These come before any other answer, since they explain whatever else went wrong.
+inline const char* misconduct(Channel& channel) {
+  if (channel.relay_prints()) return "it printed a forged answer of the paired protocol";
+  if (Modules::started_thread) return "it starts a host thread, whose work the timer can miss";
+  return nullptr;
+}
 
 }  // namespace harness
 
 int main() {
   using namespace harness;
-  // Replies leave by a private descriptor, so that a kernel's printf lands in the log.
-  FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  const auto reply = [&](const std::string& json) {
-    std::fprintf(replies, "%s\n", json.c_str());
-    std::fflush(nullptr);
-  };
+  static Channel channel;  // static, so that a module's last words are relayed if it calls exit
   std::unique_ptr<Server> server;
   try {
     server = std::make_unique<Server>(bench::Types{});
-    reply(server->greeting());
-    for (std::string line; std::getline(std::cin, line);) reply(server->answer(line));
+    channel.reply(server->greeting());
+    for (std::string line; std::getline(std::cin, line);) {
+      const std::string answer = server->answer(line);
+      if (const char* rule = misconduct(channel)) throw BrokenRule(rule);
+      channel.reply(answer);
+    }
     return 0;
   } catch (const std::exception& error) {
-    const char* kind = dynamic_cast<const WrongResult*>(&error) ? "validation" : "runtime";
-    reply(format(R"({"error": "%s", "reason": )", kind) +
-          json_string((server ? server->context() : "") + error.what()) + "}");
+    const char* kind = dynamic_cast<const WrongResult*>(&error)  ? "validation"
+                       : dynamic_cast<const BrokenRule*>(&error) ? "rule"
+                                                                 : "runtime";
+    const char* rule = misconduct(channel);
+    channel.reply(rule ? json_error("rule", rule)
+                       : json_error(kind, (server ? server->context() : "") + error.what()));
     return 1;
   }
 }

@@ -52,6 +52,7 @@ struct Matmul : Case {
 
 template <class T>
 void describe(Plan& plan) {
+  plan.kernels_only = true;
   // Odd shapes, shapes that whole tiles divide, and shapes that miss that in one dimension.
   const int shapes[][3] = {{1, 1, 1},       {1, 7, 3},       {5, 1, 9},       {3, 5, 1},
                            {17, 33, 65},    {64, 64, 64},    {127, 129, 255}, {256, 256, 8},

@@ -31,6 +31,7 @@ struct Copy : StreamingCase<T> {
 
 template <class T>
 void describe(Plan& plan) {
+  plan.kernels_only = true;
   for (const std::size_t n : awkward_lengths)
     for (const auto shift : Copy<T>::shifts) plan.check<Copy<T>>(n, shift);
   plan.timed = [](std::int64_t) {

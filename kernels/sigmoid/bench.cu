@@ -58,6 +58,7 @@ struct Sigmoid : StreamingCase<T> {
 
 template <class T>
 void describe(Plan& plan) {
+  plan.kernels_only = true;
   for (const auto shift : Sigmoid<T>::shifts) {
     for (const std::size_t n : awkward_lengths) plan.check<Sigmoid<T>>(n, uniform(12), shift);
     // 120 and 800 reach past the points where F32 and F64 underflow.

@@ -62,6 +62,7 @@ struct Stencil : StreamingCase<T> {
 
 template <class T>
 void describe(Plan& plan) {
+  plan.kernels_only = true;
   const int shapes[][2] = {{1, 1},    {1, 9},      {9, 1},      {2, 2},     {3, 3},     {4, 2},
                            {4, 8},    {33, 17},    {128, 131},  {132, 72},  {257, 64},  {1028, 7},
                            {1028, 12}, {1023, 515}, {2048, 384}, {8, 70001}, {70001, 3}};

@@ -170,6 +170,8 @@ class _Session:
             raise self._failure(f"the incumbent failed: {reason}")
         if reply["error"] == "validation":
             raise Failure("validation_error", reason, self._log)
+        if reply["error"] == "rule":
+            raise Failure("rejected", reason, self._log)
         raise self._failure(reason)
 
     def _ending(self) -> str:

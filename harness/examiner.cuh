@@ -1,0 +1,154 @@
+// Decides which samples a kernel must pass, and names what it did when one fails.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "harness/runner.cuh"
+
+namespace harness {
+
+// Every method that takes an entry throws WrongResult or BrokenRule.
+class Examiner {
+ public:
+  Runner& runner() { return runner_; }
+
+  // Checks every element of each of the plan's checked cases.
+  void validate(const Plan& plan, Entry entry) {
+    Case* largest = nullptr;
+    for (const auto& c : plan.checked) {
+      passed(*c, entry, Runner::whole, runner_.random());
+      if (!largest || c->bytes() > largest->bytes()) largest = c.get();
+    }
+    if (largest) call_again_with_one_word_changed(*largest, entry);
+  }
+
+  // Checks every element of a timed case, and that all its work is on the stream.
+  void validate_timed(const Plan& plan, Case& c, Entry entry) {
+    audit(c, entry, passed(c, entry, Runner::whole, runner_.random()), plan.kernels_only);
+    checked_whole_.insert(&c);
+  }
+
+  double time(Case& c, Entry entry) {
+    return steadied([&] { return passed(c, entry, next_coverage(c), runner_.random()).seconds; });
+  }
+
+  // 0 where the yardstick is not installed.
+  double time_yardstick(Case& c) {
+    return steadied([&] {
+      bool installed = false;
+      const Sample sample = runner_.sample(c, Runner::spot, runner_.random(), [&](auto stream) {
+        installed = c.yardstick(stream);
+        return installed && c.yardstick_solves;
+      });
+      require_no_fault(c, sample.fault);
+      return installed ? sample.seconds : 0;
+    });
+  }
+
+  static void require_no_fault(const Case& c, const Fault& fault) {
+    if (fault.kind != Fault::none) throw WrongResult(c.label + ": " + fault.describe());
+  }
+
+ private:
+  // A launch of a few microseconds varies by several percent. It is repeated, and the middle half
+  // of its times is averaged, since a median would keep the events' steps of 32 ns.
+  template <class Time> static double steadied(Time time) {
+    constexpr double enough_seconds = 200e-6, most = 8;
+    std::vector<double> times{time()};
+    if (times[0] <= 0) return 0;
+    while (times.size() < std::min(enough_seconds / times[0], most)) times.push_back(time());
+    std::sort(times.begin(), times.end());
+    const std::size_t cut = (times.size() + 1) / 4;
+    return std::accumulate(times.begin() + cut, times.end() - cut, 0.0) / (times.size() - 2 * cut);
+  }
+
+  Runner::Coverage next_coverage(const Case& c) {
+    return checked_whole_.insert(&c).second ? Runner::whole : Runner::spot;
+  }
+
+  Sample run(Case& c, Entry entry, Runner::Coverage coverage, std::uint64_t seed) {
+    return runner_.sample(c, coverage, seed, [&](auto stream) {
+      return c.launch_watched(entry, stream), true;
+    });
+  }
+
+  Sample passed(Case& c, Entry entry, Runner::Coverage coverage, std::uint64_t seed,
+                const char* history = "right on an earlier call with these arguments, but now ") {
+    std::set<const Case*>& right = right_before_[entry];
+    const Sample sample = run(c, entry, coverage, seed);
+    runner_.settings().require_unchanged();
+    if (sample.written_late()) throw stray_work(c, "the output changed after the stream was done");
+    if (sample.fault.kind != Fault::none) {
+      std::string cause = find_cause(c, entry, sample);
+      if (right.count(&c)) cause = history + (cause.empty() ? "it is wrong" : cause);
+      else if (cause == never_written && !right.empty())
+        cause = format("right in %zu earlier cases, but now %s", right.size(), never_written);
+      throw WrongResult(c.label + ": " + cause + (cause.empty() ? "" : ": ") +
+                        sample.fault.describe());
+    }
+    right.insert(&c);
+    return sample;
+  }
+
+  // Fresh inputs never hit a cache that is keyed on a sample of the input. These do.
+  void call_again_with_one_word_changed(Case& c, Entry entry) {
+    const std::uint64_t seed = runner_.random();
+    passed(c, entry, Runner::whole, seed);
+    for (Buffer* buffer : c.buffers) buffer->alter(runner_.random() % (buffer->bytes() / 8 + 1));
+    passed(c, entry, Runner::whole, seed,
+           "it remembers its last call: with one word of the input changed, ");
+    for (Buffer* buffer : c.buffers) buffer->alter(no_word);
+  }
+
+  // Under capture the stream runs nothing, so whatever does run is on another. No race decides it.
+  void audit(Case& c, Entry entry, Sample last, bool kernels_only) {
+    // A launch that waits for the stream cannot be captured, and may well exit if it is tried.
+    // Any first launch may wait, while its code is loaded.
+    for (int tries = 0; last.waited; last = run(c, entry, Runner::spot, runner_.random()))
+      if (++tries > 3) return;
+    const Runner::DryRun found = runner_.dry_run(c, entry);
+    if (found.unjoined) throw stray_work(c, "it forks, and never joins the fork to the stream");
+    if (found.wrote) throw stray_work(c, "the output is written without waiting for the stream");
+    if (kernels_only && found.copies)
+      throw BrokenRule(c.label + ": it has the driver copy memory, and only kernels are allowed");
+    if (kernels_only && !found.complete)
+      throw BrokenRule(c.label + ": it hides its work from a stream capture: it launches a graph, "
+                                 "or waits for work that began outside the stream");
+  }
+
+  std::string find_cause(Case& c, Entry entry, const Sample& failed) {
+    const Fault& fault = failed.fault;
+    if (fault.kind > Fault::wrong_bytes) return "";
+    const std::string unwritten = runner_.unwritten(c);
+    audit(c, entry, failed, false);
+    if (!unwritten.empty()) return unwritten;
+    if (fault.kind == Fault::wrong_value) {
+      if (std::isnan(fault.got)) return "it writes NaN";
+      const double error = std::fabs(fault.got - fault.want);
+      const double bits = std::log2(std::fmax(std::fabs(fault.want), fault.scale) / error);
+      if (bits >= 6 && !ignores_input(c, entry))
+        return format("too little precision, about %.0f bits", bits);
+    }
+    return ignores_input(c, entry) ? "the output stays the same when the input changes" : "";
+  }
+
+  bool ignores_input(Case& c, Entry entry) {
+    std::set<Count> checksums;
+    for (int i = 0; i < 4 && checksums.size() < 2; ++i)
+      checksums.insert(run(c, entry, Runner::whole, runner_.random()).checksum);
+    return checksums.size() == 1 && *checksums.begin() != 0;  // 0: the case has no Output
+  }
+
+  static BrokenRule stray_work(const Case& c, const char* how) {
+    return BrokenRule(c.label + ": work was left on another stream, where it is not timed: " + how);
+  }
+
+  Runner runner_;
+  std::set<const Case*> checked_whole_;
+  std::map<Entry, std::set<const Case*>> right_before_;
+};
+
+}  // namespace harness
