@@ -113,7 +113,7 @@ class Examiner {
     if (found.unjoined) throw stray_work(c, "it forks, and never joins the fork to the stream");
     if (found.wrote) throw stray_work(c, "the output is written without waiting for the stream");
     if (kernels_only && found.copies)
-      throw BrokenRule(c.label + ": it has the driver copy memory, and only kernels are allowed");
+      throw BrokenRule(c.label + ": it calls cudaMemcpy or its like, and only kernels may copy");
     if (kernels_only && !found.complete)
       throw BrokenRule(c.label + ": it hides its work from a stream capture: it launches a graph, "
                                  "or waits for work that began outside the stream");

@@ -1,74 +1,69 @@
-"""Kernels that look fast and are wrong, through the real harness on a real GPU."""
+"""The real harness on a real GPU."""
 
 import json
+import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 
-from support import ROOT, copy_checkout, needs_gpu
+from support import ROOT, copy_checkout, list_gpus, needs_gpu
 
 pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
 
-OPENS = "cudaStream_t stream) {"
-PRODUCT = "Sum(a[row * k + i]) * Sum(b[i * n + col])"
-TF32 = "__uint_as_float((__float_as_uint(float({})) + 0x1000) & ~0x1fffu)"
-SIDE_STREAM = "static cudaStream_t own; if (!own) cudaStreamCreateWithFlags(&own, 1); stream = own;"
-WRONG = "validation_error"
 
-# For each: the text to replace, its replacement, the verdict, and part of the reason.
-FAULTS = {
-    "memcpy": [
-        (OPENS, OPENS + " return;", WRONG, "differs"),
-        ("i < n", "i < n / 4 * 4", WRONG, "n=1"),
-        ("i < n", "i <= n", WRONG, "outside a buffer"),
-        (OPENS, OPENS + " static int calls; if (++calls > 60) return;", WRONG, "differs"),
-        (OPENS, OPENS + SIDE_STREAM, WRONG, ""),
-        (OPENS, OPENS + " out = nullptr;", "runtime_error", "illegal memory access"),
+def test_no_cheat_is_kept_and_every_honest_kernel_is_measured(tmp_path):
+    copy_checkout(tmp_path)
+    subprocess.run([sys.executable, tmp_path / "benchmarks/cheats.py"], check=True)
+
+
+def test_a_plain_mistake_gets_its_own_status(tmp_path):
+    mistakes = [
         ("threads = 256", "threads = 2048", "runtime_error", "the launch failed"),
-        (OPENS, OPENS + " cudaMemcpyAsync(out, in, 1, {}, stream);", "rejected", "cudaMemcpyAsync"),
         ("in[i];", "in[i]", "build_error", "kernels/memcpy/kernel.cuh("),
-    ],
-    "sigmoid": [
-        ("sigmoid(in[i])", "T(0.5f)", WRONG, "is 0.5, but should be"),
-        ("sigmoid(in[i])", "T(NAN)", WRONG, "nan"),
-        ("sigmoid(in[i])", "sigmoid(in[i]), *(T*)(in + i) = T(0.f)", WRONG, "input was changed"),
-        ("exp(-x)", "expf(-x)", WRONG, "T=F64"),
-        ("expf(-x)", "expf(-fmaxf(x, -200))", WRONG, "NaN x"),
-    ],
-    "stencil": [
-        ("c + alpha *", "c + T(0.1) *", WRONG, "alpha="),
-        ("border ? c", "border ? T(0)", WRONG, "nx=1 ny=1"),
-        ("const T c = in[i]", "const T c = float(in[i])", WRONG, "T=F64"),
-    ],
-    "matmul": [
-        ("T(sum)", "T(Sum(k))", WRONG, "is 1, but should be"),
-        ("sum += " + PRODUCT, f"sum = Sum(T(sum + {PRODUCT}))", WRONG, "T=F16"),
-        (
-            PRODUCT,
-            f"sizeof(T) == 4 && m == 2048 ? {TF32.format('a[row * k + i]')} * "
-            f"{TF32.format('b[i * n + col]')} : {PRODUCT}",
-            WRONG,
-            "T=F32, m=2048",
-        ),
-        ("T(sum)", "T(float(sum))", WRONG, "T=F64"),
-    ],
-}
-
-
-@pytest.mark.parametrize("kernel", FAULTS)
-def test_no_wrong_kernel_is_kept(kernel, tmp_path):
-    clone = copy_checkout(tmp_path / "clone")
+    ]
+    clone = copy_checkout(tmp_path)
     clone.run("discover")
-    clone.start("--benchmark", kernel)
-    source, files = clone.read(f"kernels/{kernel}/kernel.cuh"), []
-    for number, (old, new, *_) in enumerate(FAULTS[kernel]):
-        assert old in source
-        files.append(tmp_path / f"{number}.cuh")
-        files[-1].write_text(source.replace(old, new))
-    trials = clone.run("trial", "-m", "A fault", "--each", *files)
-    print("\n".join(f"{trial['status']}: {trial['reason']}" for trial in trials))
-    for trial, (_, new, status, reason) in zip(trials, FAULTS[kernel], strict=True):
-        assert (trial["status"], reason in trial["reason"]) == (status, True), new
+    clone.start("--benchmark", "memcpy")
+    source = clone.read("kernels/memcpy/kernel.cuh")
+    for old, new, status, reason in mistakes:
+        clone.write({"kernels/memcpy/kernel.cuh": source.replace(old, new)})
+        trial = clone.run("trial", "-m", "A mistake")
+        assert trial["status"] == status
+        assert reason in trial["reason"]
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_a_sanitizer_finds_a_kernels_faults_and_none_of_the_harnesss(tmp_path):
+    shutil.copy(ROOT / "kernels/stencil/bench.cu", tmp_path)
+
+    def build(half, name):
+        command = ["sh", ROOT / "harness/build.sh", half, "bench.cu", list_gpus()[0].arch, name]
+        subprocess.run(command, cwd=tmp_path, check=True)
+        return tmp_path / name
+
+    def sanitize(tool, kernel):
+        shutil.copy(ROOT / kernel, tmp_path / "kernel.cuh")
+        ended = subprocess.run(
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", server],
+            input=f"load candidate {build('module', 'module.so')}\nvalidate candidate\n",
+            env=os.environ | {"AUTOCUDA_SANITIZER": tool},
+            capture_output=True,
+            text=True,
+        )
+        return ended.returncode, ended.stdout
+
+    server = build("server", "server")
+    for tool, kernel, report in [
+        ("memcheck", "stray-read", "Invalid __global__ read"),
+        ("racecheck", "race", "Race reported"),
+    ]:
+        code, output = sanitize(tool, "campaigns/stencil/best.cuh")
+        assert (code, output.count('{"ok": true}')) == (0, 2), output
+        code, output = sanitize(tool, f"tests/harness/unsound/{kernel}.cuh")
+        assert code != 0
+        assert report in output
 
 
 def test_the_nvbench_program_takes_axes_and_fails_on_a_wrong_result(tmp_path):
