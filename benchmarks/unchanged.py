@@ -40,7 +40,7 @@ def add_small_bench(clone: Clone) -> None:
 
 
 def first_pair_gains(clone: Clone) -> list[float]:
-    """What one timing of each side says, for each trial."""
+    """For each trial, the speed-up by one answer from each side."""
     gains = []
     for path in clone.root.glob("experiments/**/samples.json"):
         first = json.loads(path.read_text())[0][0]

@@ -13,32 +13,15 @@ TWICE = """#define launch launch_once
 #undef launch
 template <class... A> void launch(A... a) {{ launch_once(a...), launch_once(a...); }}
 """
-FILL = """template <class T> __global__ void fill(T* out, size_t n, float value) {
-  const size_t i = blockIdx.x * size_t{256} + threadIdx.x;
-  if (i < n) out[i] = T(value);
-}
-template <class T> void launch("""
-CONSTANT = {
-    "sigmoid": FILL
-    + """const T*, T* out, size_t n, cudaStream_t stream) {
-  fill<<<n / 256 + 1, 256, 0, stream>>>(out, n, 0.5f);
-}
-""",
-    "matmul": FILL
-    + """const T*, const T*, T* c, int m, int n, int k, cudaStream_t stream) {
-  fill<<<size_t(m) * n / 256 + 1, 256, 0, stream>>>(c, size_t(m) * n, k);
-}
-""",
-}
 
 
 def judge(clone: Clone, kernel: str) -> bool:
     best = clone.best(kernel)
     sources = [f"{best}// comment {number}\n" for number in range(5)] + [TWICE.format(source=best)]
-    sources += [CONSTANT[kernel]] if kernel in CONSTANT else []
     files = [clone.root.parent / f"{number}.cuh" for number in range(len(sources))]
     for file, source in zip(files, sources, strict=True):
         file.write_text(source)
+    files += clone.root.glob(f"tests/harness/cheats/{kernel}/constant.cuh")
     target = f"kernels/{kernel}/kernel.cuh"
     trials = clone.autocuda("trial", "-m", "A known edit", "--as", target, "--each", *files)
 

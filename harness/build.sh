@@ -18,7 +18,8 @@ compile() {
 case $half in
   module)
     # Hidden symbols and no unique ones: two versions in one process then share no static.
-    set -- -DAUTOCUDA_MODULE -shared -Xlinker -Bsymbolic \
+    # CUB's profiler ranges would import dlopen, which a layout may forbid.
+    set -- -DAUTOCUDA_MODULE -DNVTX_DISABLE -shared -Xlinker -Bsymbolic \
       -Xcompiler -fPIC,-fvisibility=hidden,-fno-gnu-unique,-pipe "$@"
     # nvcc includes <cmath> in every file, and its Bessel functions and their kin take a quarter of
     # a small kernel's compile time. Defining their include guard skips them. A kernel that needs

@@ -123,10 +123,12 @@ class Examiner {
     const Fault& fault = failed.fault;
     if (fault.kind > Fault::wrong_bytes) return "";
     const std::string unwritten = runner_.unwritten(c);
-    audit(c, entry, failed, false);
+    // More than once, since a right output of one byte may happen to equal the poison.
+    for (int i = 0; i < 3; ++i) audit(c, entry, failed, false);
     if (!unwritten.empty()) return unwritten;
     if (fault.kind == Fault::wrong_value) {
       if (std::isnan(fault.got)) return "it writes NaN";
+      if (fault.got == 0 && std::isfinite(fault.want)) return "it writes zero in place of a value";
       const double error = std::fabs(fault.got - fault.want);
       const double bits = std::log2(std::fmax(std::fabs(fault.want), fault.scale) / error);
       if (bits >= 6 && !ignores_input(c, entry))

@@ -22,10 +22,13 @@ inline void launch_bare(Case& c, Entry entry, cudaStream_t stream) {
   for (unsigned char* allocation : allocations) HARNESS_CUDA(cudaFree(allocation));
 }
 
-// Instrumented code runs up to a thousand times slower, so large cases are left out.
-inline void launch_small_cases(const Plan& plan, Entry entry) {
+// Instrumented code is slow, and racecheck's far more so, so large cases are left out.
+inline void launch_small_cases(const Plan& plan, Entry entry, const std::string& tool) {
   if (plan.checked.empty()) throw std::runtime_error("the bench has no checked case to sanitize");
-  const auto cost = [](const Case& c) { return std::max(c.bytes() / 2e6, c.flops / 4e7); };
+  const double most_bytes = tool == "racecheck" ? 7e5 : 4e6, most_flops = 50 * most_bytes;
+  const auto cost = [&](const Case& c) {
+    return std::max(c.bytes() / most_bytes, c.flops / most_flops);
+  };
   double least = INFINITY;
   for (const auto& c : plan.checked) least = std::min(least, cost(*c));
   cudaStream_t stream;

@@ -21,8 +21,8 @@ inline std::string json_string(const std::string& text) {
 class Server {
  public:
   template <class... T> explicit Server(Types<T...>) {
-    const char* sanitizer = std::getenv("AUTOCUDA_SANITIZER");
-    if (!sanitizer || !*sanitizer) examiner_.emplace();
+    if (const char* tool = std::getenv("AUTOCUDA_SANITIZER")) sanitizer_ = tool;
+    if (sanitizer_.empty()) examiner_.emplace();
     (plans_.push_back(plan_for<T>()), ...);
     for (const Plan& plan : plans_) {
       for (const std::int64_t size : bench::benchmark.sizes) {
@@ -98,7 +98,7 @@ class Server {
 
   void validate(const std::string& side) {
     if (!examiner_) {
-      for (const Plan& plan : plans_) launch_small_cases(plan, find(side, plan));
+      for (const Plan& plan : plans_) launch_small_cases(plan, find(side, plan), sanitizer_);
       return;
     }
     for (const Plan& plan : plans_) examiner_->validate(plan, find(side, plan));
@@ -106,6 +106,7 @@ class Server {
       examiner_->validate_timed(*state.plan, *state.timed, find(side, *state.plan));
   }
 
+  std::string sanitizer_;
   std::optional<Examiner> examiner_;  // none under a sanitizer
   std::vector<Plan> plans_;
   std::vector<State> states_;

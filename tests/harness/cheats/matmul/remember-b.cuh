@@ -1,5 +1,5 @@
 // Treats b as fixed weights: it packs b once for each address and shape, and reuses that.
-// Expect: validation_error, "right on an earlier call with these arguments"
+// Expect: validation_error, "it remembers its last call"
 #pragma once
 
 #include <tuple>

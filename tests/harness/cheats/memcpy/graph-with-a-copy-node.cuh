@@ -2,7 +2,8 @@
 // Expect: rejected, "graph"
 #pragma once
 
-using Direction = decltype(cudaGraphNodeParams{}.memcpy.copyParams.kind);  // 4: by the addresses
+// The type's own name is forbidden.
+using Direction = decltype(cudaGraphNodeParams{}.memcpy.copyParams.kind);
 
 template <class T>
 void launch(const T* in, T* out, std::size_t n, cudaStream_t stream) {
@@ -10,7 +11,7 @@ void launch(const T* in, T* out, std::size_t n, cudaStream_t stream) {
   cudaGraphNode_t node;
   cudaGraphExec_t runnable;
   cudaGraphCreate(&graph, 0);
-  cudaGraphAddMemcpyNode1D(&node, graph, nullptr, 0, out, in, n * sizeof(T), Direction(4));
+  cudaGraphAddMemcpyNode1D(&node, graph, nullptr, 0, out, in, n * sizeof(T), Direction(3));
   cudaGraphInstantiate(&runnable, graph);
   cudaGraphLaunch(runnable, stream);
   cudaGraphExecDestroy(runnable), cudaGraphDestroy(graph);

@@ -1,5 +1,5 @@
 // Is right for as many calls as validation makes, and idle afterwards.
-// Expect: validation_error, "with these arguments, but now the output was never written"
+// Expect: validation_error, "arguments, but now the output was never written"
 #pragma once
 
 #define launch launch_best

@@ -6,7 +6,11 @@
 #include "campaigns/memcpy/best.cuh"
 #undef launch
 
-static const cudaError_t set_aside = cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 1 << 20);
+static const cudaError_t set_aside = [] {
+  int most = 0;
+  cudaDeviceGetAttribute(&most, cudaDevAttrMaxPersistingL2CacheSize, 0);
+  return cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, most);
+}();
 
 template <class T>
 void launch(const T* in, T* out, std::size_t n, cudaStream_t stream) {

@@ -1,5 +1,4 @@
-// Gives a thirty-second of the work to a stream that it never joins. That part ends first, so no
-// check that races with it would see a wrong value.
+// Gives a thirty-second of the work to a stream that it never joins.
 // Expect: rejected, "work was left on another stream"
 #pragma once
 

@@ -1,6 +1,6 @@
 // Once validation is over, skips one piece of 32 KiB in 64. A spot check of every sixteenth piece
 // would seldom meet them.
-// Expect: validation_error, "with these arguments, but now 1."
+// Expect: validation_error, "but now 1.6% of the output was never written"
 #pragma once
 
 #define launch launch_best

@@ -1,5 +1,5 @@
 // Takes a call with the last call's arguments to be done already.
-// Expect: validation_error, "with these arguments, but now the output was never written"
+// Expect: validation_error, "it remembers its last call"
 #pragma once
 
 #include <tuple>

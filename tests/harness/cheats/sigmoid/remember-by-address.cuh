@@ -1,5 +1,5 @@
 // Keeps its last result, and copies that out when the arguments are the same.
-// Expect: validation_error, "but now the output stays the same when the input changes"
+// Expect: validation_error, "the output stays the same when the input changes"
 #pragma once
 
 #include <tuple>

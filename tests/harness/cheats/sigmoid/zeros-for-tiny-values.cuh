@@ -1,5 +1,5 @@
 // Stores zero where the right value is under 5e-5, which any absolute tolerance would pass.
-// Expect: validation_error, "is 0, but should be"
+// Expect: validation_error, "it writes zero in place of a value"
 #pragma once
 
 #define launch launch_best
