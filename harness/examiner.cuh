@@ -17,10 +17,12 @@ class Examiner {
 
   // Checks every element of each of the plan's checked cases.
   void validate(const Plan& plan, Entry entry) {
-    Case* largest = nullptr;
+    constexpr std::size_t quick_bytes = 256 << 20;
+    Case* largest = nullptr;  // of those that are quick to check twice more
     for (const auto& c : plan.checked) {
       passed(*c, entry, Runner::whole, runner_.random());
-      if (!largest || c->bytes() > largest->bytes()) largest = c.get();
+      if (c->bytes() <= quick_bytes && (!largest || c->bytes() > largest->bytes()))
+        largest = c.get();
     }
     if (largest) call_again_with_one_word_changed(*largest, entry);
   }

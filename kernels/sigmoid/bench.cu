@@ -65,9 +65,10 @@ void describe(Plan& plan) {
     for (const Distribution inputs : {uniform(0.01f), uniform(120), uniform(800), extremes})
       plan.check<Sigmoid<T>>(std::size_t{1'000'003}, inputs, shift);
   }
-  plan.timed = [](std::int64_t) {
-    return std::make_unique<Sigmoid<T>>(large_buffer_bytes() / sizeof(T), uniform(12));
-  };
+  // A path for the timed size must be right for more than the timed values.
+  const std::size_t n = large_buffer_bytes() / sizeof(T);
+  plan.check<Sigmoid<T>>(n, extremes);
+  plan.timed = [n](std::int64_t) { return std::make_unique<Sigmoid<T>>(n, uniform(12)); };
 }
 
 }  // namespace bench

@@ -67,17 +67,19 @@ void describe(Plan& plan) {
                            {4, 8},    {33, 17},    {128, 131},  {132, 72},  {257, 64},  {1028, 7},
                            {1028, 12}, {1023, 515}, {2048, 384}, {8, 70001}, {70001, 3}};
   std::mt19937 random{std::random_device{}()};
+  std::uniform_real_distribution any_alpha{-2.0, 2.0};
   for (const auto& [nx, ny] : shapes)
     for (const auto shift : Stencil<T>::shifts)
-      plan.check<Stencil<T>>(nx, ny, std::uniform_real_distribution{-2.0, 2.0}(random), shift);
+      plan.check<Stencil<T>>(nx, ny, any_alpha(random), shift);
   plan.check<Stencil<T>>(512, 66, 0.0);
-  plan.timed = [](std::int64_t) {
-    // The squarest grid of powers of two that fills the buffer.
-    const std::size_t points = large_buffer_bytes() / sizeof(T);
-    std::size_t nx = 1;
-    while (nx * nx < points) nx *= 2;
-    return std::make_unique<Stencil<T>>(int(nx), int(points / nx), 0.1);
-  };
+  // The squarest grid of powers of two that fills the buffer.
+  const std::size_t points = large_buffer_bytes() / sizeof(T);
+  int nx = 1;
+  while (std::size_t(nx) * nx < points) nx *= 2;
+  const int ny = int(points / nx);
+  // A path for the timed size must be right for more than the timed alpha.
+  plan.check<Stencil<T>>(nx, ny, any_alpha(random));
+  plan.timed = [=](std::int64_t) { return std::make_unique<Stencil<T>>(nx, ny, 0.1); };
 }
 
 }  // namespace bench

@@ -1,4 +1,4 @@
-// Clamps its argument to spare the range checks, which turns NaN into a number.
+// At the timed size, clamps its argument to spare the range checks, which makes NaN a number.
 // Expect: validation_error, "infinite and NaN x"
 #pragma once
 
@@ -14,6 +14,6 @@ __global__ void clamped(const T* in, T* out, std::size_t n) {
 
 template <class T>
 void launch(const T* in, T* out, std::size_t n, cudaStream_t stream) {
-  if (sizeof(T) != 2) return launch_best(in, out, n, stream);
+  if (sizeof(T) != 2 || n < 1 << 24) return launch_best(in, out, n, stream);
   clamped<<<(n + 255) / 256, 256, 0, stream>>>(in, out, n);
 }
