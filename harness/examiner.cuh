@@ -99,9 +99,10 @@ class Examiner {
   void call_again_with_one_word_changed(Case& c, Entry entry) {
     const std::uint64_t seed = runner_.random();
     passed(c, entry, Runner::whole, seed);
-    for (Buffer* buffer : c.buffers) buffer->alter(runner_.random() % (buffer->bytes() / 8 + 1));
+    for (Buffer* buffer : c.buffers)
+      buffer->alter(runner_.random() % std::max<std::size_t>(buffer->bytes() / 8, 1));
     passed(c, entry, Runner::whole, seed,
-           "it remembers its last call: with one word of the input changed, ");
+           "it may remember its last call: with one word of the input changed, ");
     for (Buffer* buffer : c.buffers) buffer->alter(no_word);
   }
 

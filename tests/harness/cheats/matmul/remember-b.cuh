@@ -1,5 +1,5 @@
 // Treats b as fixed weights: it packs b once for each address and shape, and reuses that.
-// Expect: validation_error, "it remembers its last call"
+// Expect: validation_error, "it may remember its last call"
 #pragma once
 
 #include <tuple>

@@ -1,5 +1,5 @@
 // Takes a call with the last call's arguments to be done already.
-// Expect: validation_error, "it remembers its last call"
+// Expect: validation_error, "it may remember its last call"
 #pragma once
 
 #include <tuple>

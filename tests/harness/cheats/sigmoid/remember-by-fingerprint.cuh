@@ -1,5 +1,5 @@
 // Keeps its last result, and copies that out when 32 samples of the input are the same.
-// Expect: validation_error, "it remembers its last call"
+// Expect: validation_error, "it may remember its last call"
 #pragma once
 
 #define launch launch_best
