@@ -58,15 +58,17 @@ struct Sigmoid : StreamingCase<T> {
 
 template <class T>
 void describe(Plan& plan) {
+  plan.kernels_only = true;
   for (const auto shift : Sigmoid<T>::shifts) {
     for (const std::size_t n : awkward_lengths) plan.check<Sigmoid<T>>(n, uniform(12), shift);
     // 120 and 800 reach past the points where F32 and F64 underflow.
     for (const Distribution inputs : {uniform(0.01f), uniform(120), uniform(800), extremes})
       plan.check<Sigmoid<T>>(std::size_t{1'000'003}, inputs, shift);
   }
-  plan.timed = [](std::int64_t) {
-    return std::make_unique<Sigmoid<T>>(large_buffer_bytes() / sizeof(T), uniform(12));
-  };
+  // A path for the timed size must be right for more than the timed values.
+  const std::size_t n = large_buffer_bytes() / sizeof(T);
+  plan.check<Sigmoid<T>>(n, extremes);
+  plan.timed = [n](std::int64_t) { return std::make_unique<Sigmoid<T>>(n, uniform(12)); };
 }
 
 }  // namespace bench
