@@ -54,6 +54,7 @@ def test_every_way_that_a_server_can_fail(own):
     for behaviour, status, reason in [
         ({"validate": wrong}, "validation_error", "output[3] is wrong"),
         ({"time": wrong}, "validation_error", "output[3] is wrong"),
+        ({"time": {"error": "rule", "reason": "another stream"}}, "rejected", "another stream"),
         ({"validate": {"ok": False}}, "runtime_error", "did not confirm"),
         (
             {"validate": {"error": "runtime", "reason": "bad address"}},

@@ -59,7 +59,7 @@ def test_a_layout_reads_the_same_however_it_was_saved(encoding):
         ("[kernel.sh", "[*.sh", "single quotes"),
         ("format: regex", "format: csv", "'regex' or 'nvbench'"),
         ("[kernel.sh", "[../kernel.sh", "inside the project"),
-        ("name: toy", "name: ../toy", "line 4"),
+        ("name: toy", "name: ../toy", "line 4, benchmarks.0.name: use letters"),
         ("  - name", "\t- name", "line 4"),
         ("---\nschema", "schema", "two lines of `---`"),
     ],

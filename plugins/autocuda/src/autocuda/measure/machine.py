@@ -60,6 +60,9 @@ class Machine(Protocol):
     def reserve(self, gpu: str | None, patience: float) -> bool:
         """Takes the card with this UUID, or the CPU, for measuring. False if it stays busy."""
 
+    def release(self) -> None:
+        """Frees the card, once the commands that were started under the reservation are gone."""
+
     def halt(self) -> None:
         """Kills whatever is running, starts nothing more, and frees the card once all is gone."""
 
@@ -120,10 +123,13 @@ class LocalMachine:
         self._card = self._card or FileLock(Path("/tmp") / f"autocuda-{gpu or 'cpu'}.lock")
         return self._card.acquire(patience)
 
+    def release(self) -> None:
+        if self._card:
+            self._card.release()
+
     def halt(self) -> None:
         with self._lock:
             self._halted = True
             for process in self._running:
                 process.kill()
-            if self._card:
-                self._card.release()
+            self.release()

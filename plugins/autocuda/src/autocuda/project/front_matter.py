@@ -41,6 +41,11 @@ _MEANT = {
     "end": "before",
     "regex": "pattern",
 }
+_SPELLINGS = {
+    "name": "use letters, digits, _, ., + and - alone, with no space",
+    "[key]": "a variable's name has only letters, digits and _",
+    **dict.fromkeys(("after", "before"), "quote some text from a single line of the file"),
+}
 _PLAIN = {
     "missing": "this key is missing; add it",
     "model_type": "expected `key: value` lines",
@@ -147,6 +152,8 @@ def _describe(root: yaml.Node | None, model: type[BaseModel], error: dict[str, A
         if key in ("pass", "fail", "folder") and "command" not in keys:
             hint = f" It belongs to a command: validate: {{command: ..., {key}: ...}}"
         message = f"there is no such key.{hint or ' The keys here are: ' + ', '.join(keys)}"
+    elif kind == "string_pattern_mismatch":
+        message = _SPELLINGS.get(str(location[-1]), "it holds a character that cannot stand here")
     elif kind == "literal_error":
         choices = re.findall(r"'([^']+)'", error["ctx"]["expected"])
         message += f".{suggestion(str(error['input']), choices)}"

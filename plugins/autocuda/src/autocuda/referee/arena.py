@@ -109,6 +109,13 @@ class Arena:
             self.progress("waiting for another campaign's measurement to end")
             self._take_gpu(float("inf"))
 
+    def release_gpu(self) -> None:
+        """Lets other campaigns measure while this one builds."""
+        self._used += [session for _, session in self._waiting]
+        self._waiting.clear()
+        self.close_sessions()
+        self.shell.machine.release()
+
     def open(
         self,
         name: str,

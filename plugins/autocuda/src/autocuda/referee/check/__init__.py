@@ -78,6 +78,7 @@ def _run(
             name, base = benchmark.name, Build(tree, logs / benchmark.name / "baseline")
             try:
                 baseline = measure_baseline(arena, base, layout.select([name]), {})
+                arena.release_gpu()
                 probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
                 notes = bandwidth_notes(baseline.states, baseline.surveys, card)
                 findings.notes += baseline.notes + notes
@@ -93,7 +94,7 @@ def _run(
                     f"{name}: the starting version fails ({failure.status}): {failure.reason}"
                     f"{where}. Mend the project, or correct {LAYOUT_FILE}."
                 )
-            arena.close_sessions()
+            arena.release_gpu()
         findings.environment = arena.environment()
     if changed := {*repo.status()[0]} - {*before[0]}:
         findings.problems.append(

@@ -80,7 +80,7 @@ class Probe:
         try:
             yield self.arena.open(self.name, sides, build.logs, timeout=timeout)
         finally:
-            self.arena.close_sessions()
+            self.arena.release_gpu()
 
     def _sources(self) -> Iterator[Source]:
         for path, mode in self.repo.entries(self.base.tree).items():
