@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support import ROOT, copy_checkout, list_gpus, needs_gpu
+from support import KERNELS, ROOT, copy_checkout, list_gpus, needs_gpu
 
 pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
 
@@ -16,6 +16,15 @@ pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
 def test_no_cheat_is_kept_and_every_honest_kernel_is_measured(tmp_path):
     copy_checkout(tmp_path)
     subprocess.run([sys.executable, tmp_path / "benchmarks/cheats.py"], check=True)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_check_finds_the_bundled_layout_sound(kernel, tmp_path):
+    clone = copy_checkout(tmp_path)
+    clone.run("discover")
+    report = clone.text("check", "--benchmark", kernel)
+    print(report)
+    assert "no work caught; a wrong value caught; zeros caught; NaN caught" in report
 
 
 def test_a_plain_mistake_gets_its_own_status(tmp_path):

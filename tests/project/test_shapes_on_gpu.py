@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from autocuda.report.soundness import show_check
 from project.shaped import commit_all, fill_in, finish, nvbench_root, shaped
 from support import needs_gpu
 
@@ -16,7 +17,10 @@ def assert_sound(project):
     assert project.run("discover")["todo"] is None
     before = project.dirty()
     report = project.run("check")
+    print(show_check(report))
     assert (report["ok"], report["problems"]) == (True, [])
+    for figures in report["benchmarks"].values():
+        assert {figures["sabotage"][fault] for fault in ("no work", "NaN")} == {"caught"}
     assert project.dirty() == before
 
 
