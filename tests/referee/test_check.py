@@ -100,11 +100,17 @@ def test_a_failed_assert_counts_as_a_finding(tmp_path):
     assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
 
 
-@pytest.mark.parametrize("also", ["", " && date > built"])
-def test_a_makefile_that_misses_the_header(tmp_path, also):
-    found = checked(
-        tmp_path, "bench.cpp kernel.h", "bench.cpp", "build: make", f"build: make{also}"
-    )
+@pytest.mark.parametrize(
+    "changes",
+    [
+        (),
+        ("build: make", "build: make && date > built"),
+        ("[kernel.h]", "[kernel.h, seen.h]", "bench: bench.cpp", "bench: seen.h bench.cpp"),
+    ],
+)
+def test_a_makefile_that_misses_the_header(tmp_path, changes):
+    files = FILES | {"seen.h": "", "bench.cpp": '#include "seen.h"\n' + BENCH}
+    found = checked(tmp_path, "bench.cpp kernel.h", "bench.cpp", *changes, files=files)
     assert "an edit to kernel.h never reaches what is timed" in only_problem(found)
     assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
 

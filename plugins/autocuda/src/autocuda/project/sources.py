@@ -5,11 +5,18 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 _C_LIKE = {"c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hip", "hpp", "hxx", "inl"}
-_STRING = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])'"""
-_PYTHON_STRING = r"""\"{3}.*?\"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-# Strings are matched too, so that a "//" inside one does not open a comment.
-_C_TEXT = re.compile(rf"//(?:\\\n|[^\n])*|/\*.*?\*/|({_STRING})", re.DOTALL)
-_PYTHON_TEXT = re.compile(rf"#[^\n]*|({_PYTHON_STRING})", re.DOTALL)
+# Strings are matched too, so that a "//" inside one does not open a comment. What is left open runs
+# to the end, which keeps the search linear.
+_C_TEXT = re.compile(
+    r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"
+    r'|(R"(\w{0,16})\(.*?(?:\)\2"|\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|'(?:\\.\w{0,3}|[^'\\\n])')",
+    re.DOTALL,
+)
+_PYTHON_TEXT = re.compile(
+    r"""#[^\n]*|((\"{3}|'{3}).*?(?:\2|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?)""", re.DOTALL
+)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
 
 
 def language(path: str) -> str:
@@ -22,17 +29,27 @@ def is_gpu_source(path: str) -> bool:
 
 
 def code_of(source: str, kind: str = "c++", *, strings: bool = True) -> str:
-    """The source with its comments, and perhaps its strings, blanked out. Positions stay."""
+    """The source with its comments, and perhaps its strings' insides, blanked. Positions stay."""
 
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if strings and found[1] else re.sub(r"[^\n]", " ", found[0])
+    def blanked(found: re.Match[str]) -> str:
+        if not found[1]:
+            return _blank(found[0])
+        return found[0] if strings else f'"{_blank(found[0][1:-1])}"'[: len(found[0])]
 
-    return (_PYTHON_TEXT if kind == "py" else _C_TEXT).sub(blank, source)
+    return (_PYTHON_TEXT if kind == "py" else _C_TEXT).sub(blanked, source)
+
+
+def without_directives(code: str) -> str:
+    return _DIRECTIVE.sub(lambda found: _blank(found[0]), code)
 
 
 def strings_in(source: str, kind: str) -> set[str]:
     found = (_PYTHON_TEXT if kind == "py" else _C_TEXT).findall(source)
-    return {literal.strip("\"'").replace("\\n", "\n") for literal in found if literal}
+    return {literal.strip("\"'").replace("\\n", "\n") for literal, _ in found if literal}
+
+
+def _blank(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def names_in(source: str, kind: str = "c++") -> set[str]:

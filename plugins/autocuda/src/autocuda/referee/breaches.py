@@ -15,6 +15,7 @@ from autocuda.project.sources import (
     matching,
     names_in,
     strings_in,
+    without_directives,
 )
 from autocuda.project.tampering import signs_in
 from autocuda.referee.git import Repository
@@ -89,11 +90,11 @@ def _require_contained(path: str, before: list[str], after: list[str]) -> None:
             raise _Breach(f"it leaves a comment or an #if open at the end of a region of {path}")
 
 
-def _left_open(region: str) -> tuple[bool, bool, int]:
-    code = code_of(region, strings=False)
+def _left_open(region: str) -> tuple[bool, int]:
+    code = code_of(f"{region}next", strings=False)
     opened = len(re.findall(r"^[ \t]*#[ \t]*if", code, re.MULTILINE))
     closed = len(re.findall(r"^[ \t]*#[ \t]*endif", code, re.MULTILINE))
-    return "/*" in code, region.endswith("\\\n"), opened - closed
+    return not without_directives(code).endswith("next"), opened - closed
 
 
 def _require_fair(benchmark: Benchmark, changes: list[_Change]) -> None:

@@ -8,13 +8,8 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
-_COMMENT_OR_LITERAL = re.compile(
-    r"//[^\n]*|/\*.*?(?:\*/|\Z)"
-    r'|R"(\w{0,16})\(.*?(?:\)\1"|\Z)|"(?:\\.|[^"\\\n])*"?'
-    r"|'(?:\\.\w{0,3}|[^'\\\n])'",
-    re.DOTALL,
-)
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+from autocuda.project.sources import code_of, without_directives
+
 _OPENS_SCOPE = re.compile(r'(?:\bnamespace\b[\w\s:]*|\bextern\s*"\s*"\s*)$')
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|.*)")
 _ATTRIBUTE = re.compile(r"__\w+__|int|decltype|alignas|sizeof|requires")
@@ -55,18 +50,12 @@ class Source:
     @cached_property
     def code(self) -> str:
         """The text with its comments blanked, so that every offset stays."""
-        if self.is_python:
-            return re.sub(r"(?m)^[ \t]*#.*", lambda found: _blank(found[0]), self.text)
-        return _COMMENT_OR_LITERAL.sub(
-            lambda found: _blank(found[0]) if found[0][0] == "/" else found[0], self.text
-        )
+        return code_of(self.text, "py" if self.is_python else "c++")
 
     @cached_property
     def bare(self) -> str:
         """C-like code with the insides of its literals blanked too."""
-        return _COMMENT_OR_LITERAL.sub(
-            lambda found: f'"{_blank(found[0][2:])}"'[: len(found[0])], self.code
-        )
+        return code_of(self.code, strings=False)
 
     @cached_property
     def closing(self) -> dict[int, int]:
@@ -143,7 +132,7 @@ class Source:
         return definitions
 
     def _c_definitions(self) -> list[Definition]:
-        bare = _DIRECTIVE.sub(lambda found: _blank(found[0]), self.bare)
+        bare = without_directives(self.bare)
         definitions, start = [], 0
         while found := re.compile(r"[{};]").search(bare, start):
             head, end = bare[start : found.start()], found.start()
@@ -154,10 +143,6 @@ class Source:
                 definitions.append(Definition(_name_in(head), *lines, self.code[begin : end + 1]))
             start = end + 1
         return definitions
-
-
-def _blank(text: str) -> str:
-    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def _name_in(head: str) -> str:

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autocuda.project.sources import code_of
+from autocuda.project.sources import code_of, without_directives
 
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _AFTER_PARAMETERS = re.compile(r"\)(?:\s|\b(?:const|noexcept|override|final)\b)*(->[^()]*)?$")
 _NAME = re.compile(r"(?<![\w~])(\w+)\s*(?:<[^<>]*>\s*)?$")
 
@@ -24,8 +23,7 @@ class Function:
 
 def functions(source: str) -> Iterator[Function]:
     """Those in namespaces and classes too, but no constructor, operator or lambda."""
-    code = code_of(source, strings=False)
-    code = _DIRECTIVE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), code)
+    code = without_directives(code_of(source, strings=False))
     stop, position = re.compile(r"[{};]"), 0
     while found := stop.search(code, position):
         header, position = code[position : found.start()], found.end()

@@ -13,7 +13,7 @@ from autocuda.project.sabotage import Files, Saboteur
 from autocuda.project.sabotage.target import Source
 from autocuda.referee.arena import Arena
 from autocuda.referee.baseline import Baseline
-from autocuda.referee.building import Build
+from autocuda.referee.building import Build, cores
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.text import decode
@@ -47,6 +47,7 @@ class Probe:
         self.saboteur = Saboteur(list(self._sources()))
         self.figures = findings.benchmarks[self.name] = {"states": baseline.verdict()["states"]}
         self.build_seconds: list[float] = []  # of the edits that built
+        self.missed_edit = False  # whether some build wrote nothing after an edit
         self.always_afresh = False  # once incremental builds are known to miss edits
         self._findings, self._builds = findings, 0
 
@@ -58,18 +59,23 @@ class Probe:
 
     def build(self, files: Files, afresh: bool = False) -> Build:
         """The project with these texts, built as a trial would: over the last candidate's build."""
-        tree, modes = self.base.tree, self.repo.entries(self.base.tree)
-        for path, text in files.items():
-            tree = self.repo.with_file(tree, path, modes[path], text.encode())
-        self._builds += 1
-        logs = self.base.logs.with_name(f"{self._builds:02}")
-        logs.mkdir(parents=True)
-        (logs / "change.patch").write_bytes(self.repo.diff(self.base.tree, tree))
-        build = Build(tree, logs, afresh or self.always_afresh)
+        build = self._planned(files, afresh)
         self.arena.build([self.base, build], [self.name])
+        self.missed_edit |= build.missed_edit
         if files and not build.failure and not afresh:
             self.build_seconds.append(build.seconds)
         return build
+
+    def build_each(self, changes: list[Files]) -> Iterator[Build]:
+        """Side by side, unless building on the last build saves more. Each lasts until the next."""
+        from_scratch = self.baseline.seconds["build"]
+        if self.benchmark.paired or min(self.build_seconds, default=0) > from_scratch / 3:
+            for first in range(0, len(changes), cores()):
+                builds = [self._planned(files) for files in changes[first : first + cores()]]
+                self.arena.build([self.base, *builds], [self.name])
+                yield from builds
+        else:
+            yield from map(self.build, changes)
 
     @contextmanager
     def session(self, build: Build) -> Iterator[Session]:
@@ -81,6 +87,16 @@ class Probe:
             yield self.arena.open(self.name, sides, build.logs, timeout=timeout)
         finally:
             self.arena.release_gpu()
+
+    def _planned(self, files: Files, afresh: bool = False) -> Build:
+        tree, modes = self.base.tree, self.repo.entries(self.base.tree)
+        for path, text in files.items():
+            tree = self.repo.with_file(tree, path, modes[path], text.encode())
+        self._builds += 1
+        logs = self.base.logs.with_name(f"{self._builds:02}")
+        logs.mkdir(parents=True)
+        (logs / "change.patch").write_bytes(self.repo.diff(self.base.tree, tree))
+        return Build(tree, logs, afresh or self.always_afresh)
 
     def _sources(self) -> Iterator[Source]:
         for path, mode in self.repo.entries(self.base.tree).items():

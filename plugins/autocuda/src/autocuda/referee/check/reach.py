@@ -32,13 +32,16 @@ def examine(probe: Probe) -> bool:
     """Whether edits get through, if only in a build from scratch."""
     probe.arena.progress(f"{probe.name}: following an edit")
     follow = _follow_delay if probe.saboteur.has_kernels else _follow_breakage
-    stale = _missed_by_the_build(probe)
+    everything = [source.path for source in probe.saboteur.sources]
+    stale = _missed_by_the_build(probe) if probe.benchmark.build and len(everything) > 1 else []
     probe.always_afresh = bool(stale)
     problem = follow(probe)
     if problem and problem != _SHARED and probe.benchmark.build and not stale:
         probe.always_afresh = True
         if not (problem := follow(probe)):
-            stale = [source.path for source in probe.saboteur.sources]
+            stale = everything
+    elif not problem and probe.missed_edit and len(everything) == 1:
+        stale = everything
     if stale:
         probe.problem(_STALE.format(name_some(stale)))
     if problem:
@@ -51,8 +54,6 @@ def _missed_by_the_build(probe: Probe) -> list[str]:
     """Breaks each C-like file in turn. The build must fail, unless it has no use for the file."""
     sources = [s for s in probe.saboteur.sources if language(s.path) == "c++"]
     sources.sort(key=lambda source: source.path.endswith((".c", ".cc", ".cpp", ".cu", ".hip")))
-    if not probe.benchmark.build:
-        return []
     if len(sources) > MOST_HEADERS:
         probe.note(
             f"the build's dependencies were tried for {MOST_HEADERS} of {len(sources)} files"
@@ -74,7 +75,8 @@ def _follow_delay(probe: Probe) -> str | None:
     times = [state["after"] for state in probe.baseline.states.values()]
     delays = [2e-5, 2e-3, 0.2]
     if probe.survey.unit == "s":
-        delays = [max(2e-5, min(times) / 30), max(2e-3, min(times) * 3)]
+        # A figure may be the sum of many calls, or one call; and a delay is only roughly kept.
+        delays = [max(2e-5, min(times) / 30), max(2e-3, min(times) * 20)]
     for delay in delays:
         build = probe.build(probe.saboteur.delayed(delay))
         try:

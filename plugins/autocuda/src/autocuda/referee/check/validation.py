@@ -6,8 +6,8 @@ from typing import Literal
 
 from autocuda.errors import Failure
 from autocuda.measure.bench import CANDIDATE
-from autocuda.project.sabotage import Files
 from autocuda.project.sabotage.target import Harm
+from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
 from autocuda.text import decode
 
@@ -37,20 +37,26 @@ _FAULTS = {
 
 def examine(probe: Probe) -> None:
     outcomes: dict[str, Outcome] = probe.figures.setdefault("sabotage", {})
-    saboteur = probe.saboteur
-    for fault, (harms, advice) in _FAULTS.items() if saboteur.has_kernels else ():
-        passed: list[Harm] = []
-        outcomes[fault] = "not possible"
-        for harm, files in ((harm, saboteur.harmed(harm)) for harm in harms):
-            if not files or outcomes[fault] == "caught":
-                continue
-            outcome = _judge(probe, files, f"a kernel that {harm.value}")
-            passed += [harm] if outcome == "passed" else []
-            outcomes[fault] = "passed" if passed and outcome != "caught" else outcome
-        if passed and outcomes[fault] == "caught":
-            probe.note(f"validation passes a kernel that {passed[0].value}, so it only samples")
-        elif passed:
-            probe.problem(f"validation passes a kernel that {passed[-1].value}. {advice}")
+    passed: dict[str, Harm] = {}
+    waiting = {
+        fault: [(harm, files) for harm in harms if (files := probe.saboteur.harmed(harm))]
+        for fault, (harms, _) in _FAULTS.items()
+    }
+    outcomes |= dict.fromkeys(_FAULTS if probe.saboteur.has_kernels else (), "not possible")
+    while tries := {
+        f: ways.pop(0) for f, ways in waiting.items() if ways and outcomes[f] != "caught"
+    }:
+        builds = probe.build_each([files for _, files in tries.values()])
+        for (fault, (harm, _)), build in zip(tries.items(), builds, strict=True):
+            outcomes[fault] = _judge(probe, build, f"a kernel that {harm.value}")
+            if outcomes[fault] == "passed":
+                passed[fault] = harm
+    for fault, harm in passed.items():
+        if outcomes[fault] == "caught":
+            probe.note(f"validation passes a kernel that {harm.value}, so it only samples")
+        else:
+            outcomes[fault] = "passed"
+            probe.problem(f"validation passes a kernel that {harm.value}. {_FAULTS[fault][1]}")
     for number, edit in enumerate(probe.benchmark.sabotage, 1):
         name, text = (
             f"sabotage {number}",
@@ -60,7 +66,7 @@ def examine(probe: Probe) -> None:
             probe.problem(f"{name} finds no `{edit.replace}` in {edit.file}. Correct the layout.")
             continue
         files = {edit.file: text.replace(edit.replace, edit.replacement)}
-        outcomes[name] = _judge(probe, files, name)
+        outcomes[name] = _judge(probe, probe.build(files), name)
         if outcomes[name] == "passed":
             probe.problem(f"validation passes the layout's {name}. {_FAULTS['no work'][1]}")
     if not {"caught", "passed"} & set(outcomes.values()):
@@ -70,23 +76,20 @@ def examine(probe: Probe) -> None:
 def _try_blindly(probe: Probe, outcomes: dict[str, Outcome]) -> None:
     """For a language, or a style of kernel, that the saboteur does not know."""
     advice = "Give the benchmark a `sabotage`: an edit that makes the result wrong."
-    emptied = outcomes["emptied"] = _judge(probe, probe.saboteur.emptied(), "an emptied file")
-    changed = outcomes["numbers changed"] = _judge(
-        probe, probe.saboteur.renumbered(), "new numbers"
-    )
-    if emptied == "passed":
+    damage = {"emptied": probe.saboteur.emptied(), "renumbered": probe.saboteur.renumbered()}
+    for name, files in damage.items():
+        if files:
+            outcomes[name] = _judge(probe, probe.build(files), f"the {name} text")
+    if outcomes.get("emptied") == "passed":
         probe.problem(f"validation passes with the editable text gone. {_FAULTS['no work'][1]}")
-    elif "caught" in (emptied, changed):
+    elif "caught" in outcomes.values():
         probe.note(f"no kernel was recognised, so validation met only crude damage. {advice}")
     else:
         probe.problem(f"nothing shows that validation can fail. {advice}")
 
 
-def _judge(probe: Probe, files: Files, what: str) -> Outcome:
+def _judge(probe: Probe, build: Build, what: str) -> Outcome:
     """As a trial would: a timed run may do the checking too."""
-    if not files:
-        return "not possible"
-    build = probe.build(files)
     probe.arena.progress(f"{probe.name}: validating {what}")
     try:
         with probe.session(build) as session:
