@@ -84,6 +84,7 @@ def test_a_power_cap_is_normal(toy, card):
 
 def test_bandwidth_over_the_peak_gets_a_note_on_the_cache_from_queried_limits(toy, card):
     toy.write({"project-layout.md": LAYOUT.replace("unit: ms", "unit: GB/s, better: higher")})
+    assert toy.run("check")["environment"]["gpu"] == "A Card In No Table"
     assert toy.start()["baseline"]["notes"] == []
     gpu = toy.run("status")["gpu"]
     assert (gpu["name"], gpu["limits"]["l2_bytes"]) == ("A Card In No Table", 40 << 20)

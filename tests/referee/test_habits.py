@@ -95,6 +95,14 @@ def test_a_declared_side_effect_is_no_part_of_an_edit(toy):
     assert toy.git("show", "HEAD:times.csv") == "old"
 
 
+def test_a_tracked_file_that_is_generated_from_the_kernel(toy):
+    toy.commit({"built.sh": KERNEL})
+    with_layout(toy, "sh -n", "sleep 0.05; sh -n")
+    toy.start()
+    trial = toy.trial("small=5")
+    assert (trial["status"], trial["files"]) == ("improved", ["kernel.sh"])
+
+
 def test_weights_share_the_speedup_among_benchmarks(toy):
     other = "  - {name: other, editable: kernel.sh, weight: 3, validate: sh check.sh,\n"
     other += "     run: '. ./built.sh; echo ${third:-8}',\n"

@@ -16,6 +16,7 @@ NOISES = {
     "heavy": lambda rng, run: rng.gauss(0, 1) / math.sqrt(rng.gammavariate(1.5, 2 / 3)),
     "drifting": lambda rng, run: rng.gauss(0, 1) + 0.2 * run,
     "bursty": lambda rng, run: rng.gauss(0, 1) + 20 * (rng.random() < 0.05),
+    "in steps": lambda rng, run: rng.random() < 0.5,  # a figure printed with too few digits
     "first runs slower": lambda rng, run: rng.gauss(0, 1) + 5 * (run % 2),
 }
 

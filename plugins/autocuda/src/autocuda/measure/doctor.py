@@ -34,6 +34,12 @@ def examine() -> dict[str, Any]:
         Finding("c++", _version("c++"), "nvcc and the demo", "install g++"),
         Finding("nvcc", toolkit, "CUDA kernels", "install the CUDA toolkit, and put it on PATH"),
         Finding("driver", driver, "CUDA kernels", "no NVIDIA GPU answers; see if nvidia-smi works"),
+        Finding(
+            "compute-sanitizer",
+            _version("compute-sanitizer"),
+            "a layout's `sanitize`",
+            "it comes with the CUDA toolkit",
+        ),
         Finding("cmake", _version("cmake"), "the nvbench programs", "install CMake 3.22 or later"),
     ]
     return {

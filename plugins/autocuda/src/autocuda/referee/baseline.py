@@ -28,6 +28,9 @@ class Baseline:
     environment: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)  # tracked files that commands changed
+    written: list[str] = field(
+        default_factory=list
+    )  # and those that an edit might make them change
 
     def verdict(self) -> Record:
         return {
@@ -87,6 +90,7 @@ def measure_baseline(
     with stopwatch(baseline.seconds, "validate"):
         arena.sanitize(build, names)
     assert build.slot
+    baseline.written = arena.slots.written(build.slot)
     baseline.side_effects = arena.slots.side_effects(build.slot)
     _require_known(axes, whole)
     if not baseline.surveys:

@@ -101,6 +101,15 @@ class Slots:
         changed = os.fsdecode(self._git(slot, "diff-files", "--name-only", "-z")).split("\0")[:-1]
         return [path for path in changed if path not in self._start["submodules"]]
 
+    def written(self, slot: Slot) -> list[str]:
+        """The tracked files that were written since the checkout, if only with what they held."""
+        since, written = (slot.home / "index").stat().st_mtime_ns, []
+        for path in self._repo.entries(slot.tree or ""):
+            with suppress(OSError):
+                if (slot.version.folder / path).lstat().st_mtime_ns > since:
+                    written.append(path)
+        return written
+
     def clear(self) -> None:
         for home in self._homes():
             (home / "stamp.json").unlink(missing_ok=True)

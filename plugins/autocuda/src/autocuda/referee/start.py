@@ -151,7 +151,7 @@ def _prove_baseline(
     if undeclared := [p for p in baseline.side_effects if not matches(p, layout.rewritten)]:
         baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     record |= {
-        "side_effects": baseline.side_effects,
+        "side_effects": sorted({*baseline.side_effects, *baseline.written}),
         "weights": layout.weights({name: s.states for name, s in baseline.surveys.items()}),
         "baseline": commit,
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),

@@ -80,7 +80,7 @@ def _run(
                 baseline = measure_baseline(arena, base, layout.select([name]), {})
                 arena.release_gpu()
                 probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
-                notes = bandwidth_notes(baseline.states, baseline.surveys, card)
+                notes = bandwidth_notes(probe.figures["states"], baseline.surveys, card)
                 findings.notes += baseline.notes + notes
                 _look_for_side_effects(probe)
                 exposure.examine(probe)
