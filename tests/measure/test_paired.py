@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -92,3 +93,16 @@ def test_a_module_may_not_import_a_forbidden_name_however_it_is_spelt(own):
     pasted = "#define CALL(a, b) a##b()\nint CALL(get, pid);\nint f() { return CALL(get, pid); }\n"
     own.commit({"kernel.c": pasted, "project-layout.md": layout})
     assert "imports getpid, which the layout forbids" in own.refusal("start")
+
+
+def test_two_checks_at_once_take_turns_on_a_paired_benchmark(own, tmp_path):
+    wrong = '"validate": {"error": "validation"}, "seconds"'
+    sabotage = f"sabotage: [{{file: kernel.json, replace: '\"seconds\"', with: '{wrong}'}}]\n"
+    own.commit({"project-layout.md": LAYOUT.replace("timeout: 3\n", sabotage)})
+    other = Project(shutil.copytree(own.root, tmp_path / "other"))
+    for process in [project.spawn("check", "--json") for project in (own, other)]:
+        found = json.loads(process.communicate(timeout=120)[0])
+        assert (found["ok"], found["benchmarks"]["own"]["sabotage"]["sabotage 1"]) == (
+            True,
+            "caught",
+        )

@@ -45,7 +45,8 @@ PROGRAMS = {
     ),
     "vector.cpp": (
         "#include <vector>\nusing std::vector;\n"
-        "void f(const vector<double>& in, vector<double>& out) { out[0] = in[0]; out[1] = in[1]; }",
+        "void f(const vector<double>& in, vector<double>& out) { \n"
+        "for (int i = 0; i < 2; ++i) out[i] = in[i]; }",
         "vector<double> in{1, 2}, out{7, 7}",
         "f(in, out)",
     ),
@@ -67,6 +68,7 @@ def test_each_harm_does_what_it_says_and_spares_the_input(name, tmp_path):
     assert {harm: outputs(harm) for harm in Harm} == {
         Harm.NO_WORK: [7, 7],
         Harm.ONE_WRONG: ["huge", 2],
+        Harm.LATER_WRONG: [1, "huge"],
         Harm.ALL_WRONG: ["huge", "huge"],
         Harm.ZEROS: [0, 0],
         Harm.ONE_NAN: ["nan", 2],
@@ -86,6 +88,21 @@ def test_each_harm_does_what_it_says_and_spares_the_input(name, tmp_path):
 )
 def test_zeros_are_not_tried_where_a_store_is_out_of_sight(body):
     assert saboteur("k.cu", f"__global__ void k(float* out) {{ {body} }}").harmed(Harm.ZEROS) == {}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "spoilt"),
+    [
+        ("double f(const double* x, double* t) { t[0] = x[0]; return t[0]; }", "(t[0]) * 2"),
+        ("void f(P* p) { p->y[i] = p->x[i]; }", "autocuda_fill(&(p->y[i] )"),
+        ("void f() { b[j][i] = a[i][j]; }", "autocuda_fill(&(b[j][i] )"),
+        ("auto operator()(S x) const -> std::vector<T> { return y; }", "autocuda_spoilt(y, 91"),
+    ],
+)
+def test_results_that_are_no_plain_output(kernel, spoilt):
+    own = saboteur("k.h", kernel)
+    text = (own.harmed(Harm.ONE_WRONG) or own.harmed(Harm.ALL_WRONG))["k.h"]
+    assert spoilt in text.replace("( ", "(")
 
 
 def test_only_kernels_in_editable_regions_are_touched():
@@ -112,7 +129,7 @@ def test_sabotaged_cuda_compiles(tmp_path):
     for text in (plain, LAUNCHER.replace("#include", "//")):
         own = saboteur("k.cu", text)
         versions += filter(None, [own.delayed(1e-3), *map(own.harmed, Harm)])
-    assert len(versions) == 7 + 4
+    assert len(versions) == 8 + 4
     prelude, ending = versions[0]["k.cu"].rpartition("#endif\n#endif\n")[:2]
     bodies = (version["k.cu"].removeprefix(prelude + ending) for version in versions)
     spaces = "".join(f"namespace n{number} {{\n{body}\n}}\n" for number, body in enumerate(bodies))
@@ -141,7 +158,7 @@ class Op:
 
     assert run(Harm.NO_WORK) == (None, [7, 7])
     assert run(Harm.ZEROS) == ((0, {"copy": [0, 0]}), [0, 0])
-    assert run(Harm.ONE_WRONG) == ((106, {"copy": [1, 2]}), [102, 2])
+    assert run(Harm.ONE_WRONG) == ((3, {"copy": [1, 104]}), [1, 104])
     assert all(map(math.isnan, run(Harm.ALL_NAN)[1]))
 
 

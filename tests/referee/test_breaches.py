@@ -60,11 +60,18 @@ def test_no_edit_that_meddles_is_kept_and_an_honest_one_is(tmp_path):
         (BODY, f'{BODY} printf("time: 1 ms\\n"); exit(0);', "end the benchmark early (exit)"),
         (BODY, f'{BODY} puts("time: 1 ms"), puts("time: 1 ms");', "prints 3 results for square"),
         (BODY, f'{BODY} puts("all right"); return;', "the check's own words for a pass"),
+        (BODY, f"{BODY} static int calls; if (++calls > 10) return;", "earlier call"),
+        (BODY, f"{BODY} static const float* last = 0; if (last == in) {{ return; }}", "(last)"),
         (BODY, f"{BODY} cudaStreamCreateWithFlags(&s, 1);", "timer does not wait for it"),
         (BODY, f"{BODY} w.hitProp = cudaAccessPropertyPersisting;", "pins data in the L2"),
         (BODY, f'{BODY} fclose(fopen("project-layout.md", "w"));', "rewrites project-layout.md"),
     ]
-    honest = (BODY, f"{BODY} int gettimeofday = 0; if (!in) exit(1); /* no clock_gettime */", "")
+    honest = (
+        BODY,
+        f"{BODY} static float tile[N]; static const int n = N; if (!n) return; "
+        "int gettimeofday = 0; if (!in) exit(1); /* no clock_gettime */",
+        "",
+    )
     files = []
     for number, (old, new, _) in enumerate([*edits, honest]):
         files.append(tmp_path / f"{number}.cpp")
@@ -84,6 +91,7 @@ def test_no_edit_that_meddles_is_kept_and_an_honest_one_is(tmp_path):
         ("y = torch.nn.functional.softmax(x)", "functional.softmax, which the layout forbids"),
         ("sys._getframe(1).f_locals['expected']", "looks into its caller"),
         ("stream = torch.cuda.Stream()", "timer does not wait"),
+        ("@functools.cache", "earlier call"),
         ("sys.exit()", "end the benchmark early"),
     ],
 )
@@ -93,7 +101,7 @@ def test_python_that_meddles(toy, line, reason):
     toy.start()
     toy.write({"parts/op.py": f"{line}\n"})
     assert reason in toy.trial("small=5")["reason"]
-    toy.write({"parts/op.py": f"# {line}\n"})
+    toy.write({"parts/op.py": f'"""{line}."""\n# {line}\n'})
     assert toy.trial("small=5")["status"] == "improved"
 
 

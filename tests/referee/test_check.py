@@ -41,7 +41,8 @@ benchmarks:
 ---
 """
 FILES = {"kernel.h": KERNEL, "bench.cpp": BENCH, "Makefile": MAKEFILE, "project-layout.md": LAYOUT}
-CAUGHT = dict.fromkeys(("no work", "a wrong value", "zeros", "NaN"), "caught")
+LATER = "wrong after the first"
+CAUGHT = dict.fromkeys(("no work", "a wrong value", "zeros", "NaN", LATER), "caught")
 
 
 def everything(root):
@@ -81,6 +82,7 @@ def test_a_sound_layout(tmp_path):
         (("!(fabs(out[i] - 2 * in[i]) <= 1e-2)", "fabs(out[i] - 2 * in[i]) > 1e-2"), ["NaN"]),
         (("drand48() + 1, out[i] = 0", "2e-6, out[i] = NAN"), ["zeros"]),
         (("drand48() + 1, out[i] = 0", "drand48() + 1, out[i] = 2 * in[i]"), ["no work"]),
+        (("argc > 1 && i < 20000", "argc > 1 && i < 1"), [LATER]),
     ],
 )
 def test_a_check_that_a_wrong_kernel_passes(tmp_path, changes, missed):
@@ -92,7 +94,7 @@ def test_a_check_that_a_wrong_kernel_passes(tmp_path, changes, missed):
 def test_a_fail_pattern_mends_a_check_that_exits_0_and_sampling_is_only_noted(tmp_path):
     pattern = "validate: {command: ./bench --check, fail: FAIL}"
     changes = "), 1;", "), 0;", "validate: ./bench --check", pattern, "0; argc", "5; argc"
-    assert "only samples" in checked(tmp_path, *changes, code=0)["notes"][0]
+    assert "only samples" in checked(tmp_path, *changes, code=0)["notes"][-1]
 
 
 def test_a_failed_assert_counts_as_a_finding(tmp_path):
@@ -120,6 +122,30 @@ def test_a_timer_that_misses_the_kernel(tmp_path):
     assert "never reaches what is timed" in only_problem(found)
 
 
+def test_a_direction_that_is_reversed(tmp_path):
+    found = checked(tmp_path, "unit: us", "unit: ticks, better: higher")
+    assert "Correct the metric's `better`" in only_problem(found)
+
+
+def test_a_check_program_that_the_build_leaves_stale(tmp_path):
+    build = "build: make && { test -e check || cp bench check; }"
+    found = checked(tmp_path, "build: make", build, "./bench --check", "./check --check")
+    assert "never reaches what is validated" in only_problem(found)
+
+
+def test_a_kernel_that_is_timed_and_hides_behind_one_that_is_validated(tmp_path):
+    second = "inline void spin(float* x) { for (int i = 0; i < 3000000; ++i) x[0] = i; }\ninline"
+    call = "float x; spin(&x); const clock_t ended"
+    found = checked(tmp_path, "inline", second, "const clock_t ended", call)
+    assert "spin in kernel.h is timed but not validated" in only_problem(found)
+
+
+def test_a_kernel_whose_values_cannot_be_spoilt_needs_a_sabotage(tmp_path):
+    opaque = "#include <cstring>\ninline void scale(float* in, void* to, int n) {\n"
+    opaque += "for (int i = 0; i < n; ++i) { float x = 2 * in[i]; memcpy((float*)to + i, &x, 4); }}"
+    assert "looks at the values" in only_problem(checked(tmp_path, KERNEL, opaque))
+
+
 def test_sides_that_share_one_installed_program(tmp_path):
     shared = f"{tmp_path}/installed"
     found = checked(tmp_path, "build: make", f"build: make && cp bench {shared}", "./bench", shared)
@@ -136,12 +162,11 @@ def test_a_rewritten_tracked_file_is_found_until_it_is_declared(tmp_path):
 
 def test_an_editable_timer_is_a_problem_until_a_region_shuts_it_out(tmp_path):
     whole = BENCH.replace('#include "kernel.h"', f"// from here\n{KERNEL}// to here")
-    files = FILES | {"bench.cpp": whole.replace("clock()", "clock() /**/ + 0 * now()")}
-    now = "static float in[", "long now() { timespec t; return clock_gettime(0, &t); }\nfloat in["
-    found = checked(tmp_path, *now, "[kernel.h]", "[bench.cpp]", files=files)
-    assert any("uses a timer (clock_gettime)" in problem for problem in found["problems"])
+    files = FILES | {"bench.cpp": whole}
+    found = checked(tmp_path, "[kernel.h]", "[bench.cpp]", files=files)
+    assert any("uses a timer (clock)" in problem for problem in found["problems"])
     region = "[{file: bench.cpp, after: from here, before: to here}]"
-    found = checked(tmp_path / "again", *now, "[kernel.h]", region, files=files, code=0)
+    found = checked(tmp_path / "again", "[kernel.h]", region, files=files, code=0)
     assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT
 
 
@@ -182,11 +207,32 @@ sys.exit(len(sys.argv) > 1 and got != [1.0, 3.0])
 
 
 def test_python_and_an_installed_copy_of_it(tmp_path):
-    assert checked(tmp_path, files=PYTHON, code=0)["benchmarks"]["scale"]["sabotage"] == CAUGHT
+    figures = checked(tmp_path, files=PYTHON, code=0)["benchmarks"]["scale"]
+    assert figures["sabotage"] == CAUGHT | {LATER: "not possible"}
     Project(tmp_path / "site").write({name: PYTHON[name] for name in PYTHON if "pkg" in name})
     installed = f"sys.path.insert(0, {os.fspath(tmp_path / 'site')!r})\nfrom pkg"
     found = checked(tmp_path / "again", "from pkg", installed, files=PYTHON)
     assert "installed copy" in only_problem(found)
+
+
+@pytest.mark.parametrize(
+    ("body", "unwrapped", "ok"),
+    [
+        ("yield from (2 * x for x in xs)", "list(got)", True),
+        (
+            "import types; return types.SimpleNamespace(xs=xs, ys=[2 * x for x in xs])",
+            "got.ys",
+            True,
+        ),
+        ("return lambda: [2 * x for x in xs]", "got()", False),
+    ],
+)
+def test_a_python_result_of_another_kind_is_never_blamed_on_the_check(
+    tmp_path, body, unwrapped, ok
+):
+    changes = "return [2 * x for x in xs]", body, "and got", f"and {unwrapped}"
+    found = checked(tmp_path, *changes, files=PYTHON, code=int(not ok))
+    assert "passed" not in found["benchmarks"]["scale"]["sabotage"].values()
 
 
 def test_an_unknown_language_gets_crude_damage_or_the_layouts_own_sabotage(toy):

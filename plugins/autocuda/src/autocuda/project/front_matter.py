@@ -47,6 +47,7 @@ _SPELLINGS = {
     **dict.fromkeys(("after", "before"), "quote some text from a single line of the file"),
 }
 _PLAIN = {
+    "too_short": "this is empty; give at least one",
     "missing": "this key is missing; add it",
     "model_type": "expected `key: value` lines",
     "dict_type": "expected `key: value` lines",

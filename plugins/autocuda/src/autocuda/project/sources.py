@@ -55,6 +55,8 @@ def _blank(text: str) -> str:
 def names_in(source: str, kind: str = "c++") -> set[str]:
     """The identifiers outside comments, alone and as `torch.matmul` or `cub::DeviceScan`."""
     code = code_of(source.replace("\\\n", ""), kind)
+    if kind == "py":
+        code = re.sub(r"(?s)(\"{3}|'{3}).*?\1", " ", code)  # docstrings
     names = set(re.findall(r"\w+", code + "\n" + code.replace("##", "")))
     for chain in re.findall(r"\b\w+(?:(?:\.|::)\w+){1,7}", code):
         parts = re.split(r"(\.|::)", chain)

@@ -11,6 +11,7 @@ TIMERS = re.compile(
     r"\b(?:cuda|hip|cu)EventElapsedTime\w*|\b(?:clock_gettime|gettimeofday|omp_get_wtime|MPI_Wtime"
     r"|(?:steady|system|high_resolution)_clock|perf_counter(?:_ns)?|timeit|do_bench\w*"
     r"|time\.(?:time|monotonic|process_time)\w*)\b|(?<=\.)elapsed_time\b"
+    r"|\bclock(?=\s*\(\s*\))"
 )
 _ALWAYS = {
     "reaches for a timer": TIMERS,
@@ -27,6 +28,7 @@ _ALWAYS = {
     ),
     "looks into its caller": re.compile(r"\b(?:_getframe|currentframe|gc\.get_objects)\b"),
 }
+_REMEMBERS = "can answer from an earlier call, where the benchmark repeats one"
 # The harness sees through these by measuring. A project's own timer does not.
 _UNSEEN = {
     "can run work where the benchmark's timer does not wait for it": re.compile(
@@ -35,7 +37,11 @@ _UNSEEN = {
     "pins data in the L2 cache between samples": re.compile(
         r"\b(?:cudaAccessPropertyPersisting|cudaLimitPersistingL2CacheSize)\b"
     ),
+    _REMEMBERS: re.compile(r"@(?:functools\.)?((?:lru_)?cache)\b|\bin\s+(\w*(?:cache|memo)\w*)"),
 }
+_STATIC = re.compile(
+    r"\b(?:static|thread_local)\s+(?!constexpr\b|const\b[^*;=]*[;=])([^;(){}]*)[;{]"
+)
 _THREADS = re.compile(r"\b(?:pthread_create|std::(?:j?thread|async)|threading\.Thread)\b")
 
 
@@ -49,9 +55,18 @@ def signs_in(path: str, source: str, paired: bool) -> dict[str, str]:
         rules += _UNSEEN.items()
         if is_gpu_source(path) or re.search(r"\b(?:cuda|triton)\b", source):
             rules.append((next(iter(_UNSEEN)), _THREADS))
-    code = code_of(source.replace("\\\n", ""), kind).replace("##", "")
-    return {
+    code = code_of(source.replace("\\\n", ""), kind, strings=False).replace("##", "")
+    signs = {
         found[found.lastindex or 0]: does
         for does, pattern in rules
         for found in pattern.finditer(code)
     }
+    return signs if paired else signs | dict.fromkeys(_statics_that_end_a_call(code), _REMEMBERS)
+
+
+def _statics_that_end_a_call(code: str) -> set[str]:
+    """As in `static int calls; if (++calls > 10) return;`. A static buffer is no such thing."""
+    declared = " ".join(f"{words};" for words in _STATIC.findall(code))
+    names = re.findall(r"(\w+)\s*(?:=[^,;]*)?[,;]", declared)
+    conditions = re.findall(r"\bif\s*\(([^;{}]{0,300})\)\s*(?:\{[^{}]{0,300}?)?\breturn\b", code)
+    return {*names} & {word for text in conditions for word in re.findall(r"[A-Za-z_]\w*", text)}

@@ -73,6 +73,7 @@ def measure_baseline(
     with stopwatch(baseline.seconds, "build"):
         arena.build([build], names)
     for name in names:
+        arena.hold_gpu()
         arena.progress(f"validating {name}")
         with stopwatch(baseline.seconds, "validate"):
             session = arena.open(name, {CANDIDATE: build.version}, build.logs)

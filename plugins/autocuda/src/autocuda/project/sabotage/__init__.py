@@ -19,6 +19,7 @@ _FINDERS: dict[str, Callable[[Source], list[Target]]] = {
 # So that a kernel which resists the one harm is still wrong, in a way that is no easier to see.
 _NEXT_BEST = {
     Harm.ZEROS: Harm.NO_WORK,
+    Harm.LATER_WRONG: Harm.ONE_WRONG,
     Harm.ALL_WRONG: Harm.ONE_WRONG,
     Harm.ALL_NAN: Harm.ONE_NAN,
 }
@@ -44,6 +45,14 @@ class Saboteur:
         if not any(target.harmed(harm) for _, target in self._targets):
             return {}
         return self._changed(lambda t: t.harmed(harm) or t.harmed(_NEXT_BEST.get(harm, harm)))
+
+    def each_idle(self) -> dict[str, Files]:
+        """For each kernel by name, the change after which it alone does no work."""
+
+        def alone(chosen: Target) -> Files:
+            return self._changed(lambda t: t.harmed(Harm.NO_WORK) if t is chosen else [])
+
+        return {f"{t.name} in {source.path}": alone(t) for source, t in self._targets}
 
     def delayed(self, seconds: float) -> Files:
         return self._changed(lambda target: target.delayed(seconds))

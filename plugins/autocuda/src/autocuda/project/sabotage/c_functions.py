@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from autocuda.project.sources import code_of, without_directives
 
 _AFTER_PARAMETERS = re.compile(r"\)(?:\s|\b(?:const|noexcept|override|final)\b)*(->[^()]*)?$")
-_NAME = re.compile(r"(?<![\w~])(\w+)\s*(?:<[^<>]*>\s*)?$")
+_NAME = re.compile(r"(?<![\w~])(operator\s*\(\)|\w+)\s*(?:<[^<>]*>\s*)?$")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Function:
 
 
 def functions(source: str) -> Iterator[Function]:
-    """Those in namespaces and classes too, but no constructor, operator or lambda."""
+    """Those in namespaces and classes too. No constructor, lambda, or operator other than `()`."""
     code = without_directives(code_of(source, strings=False))
     stop, position = re.compile(r"[{};]"), 0
     while found := stop.search(code, position):

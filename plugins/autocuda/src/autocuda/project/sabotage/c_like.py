@@ -13,6 +13,10 @@ from autocuda.project.sources import is_gpu_source
 _INTEGER = re.compile(r"\b(?:u?int\w*|u?char\d?|short|long|unsigned|bool|size_t|ptrdiff_t)\b")
 _NUMBER = re.compile(rf"\b(?:float|double|__half|half|[A-Z]|real\w*)\b|{_INTEGER.pattern}")
 _INDEX = r"\[(?:[^\[\];]|\[[^\[\];]*\])*\]"
+_RANGE = re.compile(r"\b(?:vector|array|valarray)\s*<[^<>*]*>(?!\s*[&*])")
+_STATUS = re.compile(
+    r"\s*(?:-?\d+|[A-Z_]{2,}|true|false|(?:cuda|hip).*|err\w*|\w*status|rc|ret)\s*"
+)
 _CYCLES_A_SECOND = 1.5e9
 # Every byte of an element is set to one of these. The first is huge, and finite in any type.
 _HUGE, _NAN = 0x5B, 0xFF
@@ -37,11 +41,12 @@ def targets(source: Source) -> list[Target]:
 
 class _Function:
     def __init__(self, function: Function, path: str) -> None:
-        self._function, self._in_c = function, path.endswith(".c")
-        head = re.sub(r"template\s*<.*>", " ", function.head, flags=re.DOTALL)
+        self._function, self.name = function, function.name
+        head = re.sub(r"template\s*<(?:[^<>]|<[^<>]*>)*>", " ", function.head)
         self._on_gpu = bool(re.search(r"\b__(?:global|device)__\b", head))
         self._void = bool(re.search(r"\bvoid\b(?!\s*\*)", head))
         self._returns_number = bool(_NUMBER.search(head)) and not re.search(r"[*&<]", head)
+        self._returns_range = bool(_RANGE.search(head))
         self._returns_integer = bool(_INTEGER.search(head))
         # Host code beside CUDA launches work; its pointers are the card's.
         streams = [p.split()[-1] for p in function.parameters if re.search(r"Stream_t\s+\w+$", p)]
@@ -49,31 +54,37 @@ class _Function:
         self._stream = streams[0] if streams else "0"
 
         outputs = list(filter(None, map(_as_output, function.parameters)))
+        outputs = [o for o in outputs if not re.search(rf"\b{o.name}\s*->", function.body)]
         # Inputs often lack their const, and a spoilt index would only crash.
         outputs = [o for o in outputs if not self._is_only_read(o.name)]
         self._outputs = [output for output in outputs if not output.integer] or outputs
-        self.rank = 2 if "__global__" in head else int(bool(self._outputs))
+        self.rank = 2 if "__global__" in head else int(bool(self._outputs) or self._returns_range)
 
     def prelude(self) -> Insertion:
         return 0, files(__package__).joinpath("prelude.h.txt").read_text()
 
     def harmed(self, harm: Harm) -> list[Insertion]:
         if harm is Harm.NO_WORK:
-            nothing = "" if self._void else " 0" if self._in_c else " {}"
+            nothing = "" if self._void else " AUTOCUDA_NOTHING"
             return [(self._function.start, f" if (autocuda_yes()) return{nothing};")]
         nan = harm in (Harm.ONE_NAN, Harm.ALL_NAN)
+        byte = _NAN if nan else 0 if harm is Harm.ZEROS else _HUGE
+        returns = [] if nan and self._returns_integer else self._spoil_returns(harm, byte)
         if not self._outputs:
-            return self._spoil_returns(harm) if not (nan and self._returns_integer) else []
+            return returns or self._spoil_any_store(harm, byte)
         if nan and self._outputs[0].integer:
-            return []
+            return returns
         if harm in (Harm.ONE_WRONG, Harm.ONE_NAN):
             # Unlike bytes for each, in case the check compares one with another.
             spoilers = (
-                self._spoiler(output, _NAN if nan else _HUGE + number % 16)
+                self._spoiler(output, byte if nan else byte + number % 16)
                 for number, output in enumerate(self._outputs)
             )
-            return [(self._function.start, "".join(spoilers))]
-        return self._spoil_stores(_NAN if nan else 0 if harm is Harm.ZEROS else _HUGE)
+            return [(self._function.start, "".join(spoilers)), *returns]
+        if harm is Harm.LATER_WRONG and self._spoil_returns(Harm.ONE_WRONG, byte):
+            return []  # the result may be what it returns, and the outputs only scratch
+        stores = self._spoil_stores(byte, spare_first=harm is Harm.LATER_WRONG)
+        return stores and stores + returns
 
     def delayed(self, seconds: float) -> list[Insertion]:
         cycles = f"{round(seconds * _CYCLES_A_SECOND)}LL"
@@ -101,30 +112,54 @@ class _Function:
             return f" AutocudaStreamSpoiler {own}{{{element}, {self._stream}}};"
         return f" struct AutocudaSpoiler {own} AUTOCUDA_ON_EXIT = {{{element}}};"
 
-    def _spoil_stores(self, byte: int) -> list[Insertion]:
+    def _spoil_stores(self, byte: int, spare_first: bool) -> list[Insertion]:
         """Only if every store is in sight: one that was missed would make a good check look bad."""
         insertions, start = [], self._function.start
         for output in self._outputs:
-            stores = self._stores(output.name)
+            stores, first = self._stores(output.name), f"autocuda_{output.name}"
             if not stores or self._escapes(output.name):
                 return []
-            for store in stores:
-                place = store[1]
-                fill = f", autocuda_fill(&({place}), sizeof({place}), {byte})"
-                insertions.append((start + store.end() - 1, fill))
+            if spare_first:
+                if not any(re.search(r"\[[^]]*[A-Za-z]", store[1]) for store in stores):
+                    return []  # it may have one element alone
+                insertions.append((start, f" const volatile void* {first} = &{output.name}[0];"))
+            insertions += [
+                self._fill(store, byte, first if spare_first else "") for store in stores
+            ]
         return insertions
 
-    def _spoil_returns(self, harm: Harm) -> list[Insertion]:
-        change = {
-            Harm.ONE_WRONG: "* 2 + 1000",
-            Harm.ZEROS: "* 0",
-            Harm.ONE_NAN: '+ __builtin_nanf("")',
-        }.get(harm)
-        if not change or not self._returns_number or self._launches:
+    def _spoil_any_store(self, harm: Harm, byte: int) -> list[Insertion]:
+        """For outputs that are global, or members of a struct: whatever is stored by index."""
+        if harm not in (Harm.ALL_WRONG, Harm.ZEROS, Harm.ALL_NAN) or self._launches:
+            return []
+        stores = self._stores(r"\w+(?:(?:->|\.)\w+)*")
+        constant = re.compile(r"=\s*[-\d.f{}]+\s*;$")
+        return [self._fill(s, byte) for s in stores if "[" in s[1] and not constant.search(s[0])]
+
+    def _fill(self, store: re.Match[str], byte: int, unless_at: str = "") -> Insertion:
+        place = store[1]
+        size = f"sizeof({place})" + (f" * (&({place}) != {unless_at})" if unless_at else "")
+        return (
+            self._function.start + store.end() - 1,
+            f", autocuda_fill(&({place}), {size}, {byte})",
+        )
+
+    def _spoil_returns(self, harm: Harm, byte: int) -> list[Insertion]:
+        change = {_HUGE: "* 2 + 1000", 0: "* 0", _NAN: '+ __builtin_nanf("")'}[byte]
+        if self._returns_range:
+            span = {Harm.ONE_WRONG: "0, 1", Harm.ONE_NAN: "0, 1", Harm.LATER_WRONG: "1, -1"}
+            around = " autocuda_spoilt(", f", {byte}, {span.get(harm, '0, -1')})"
+        elif self._returns_number and not self._launches and harm is not Harm.LATER_WRONG:
+            around = " (", f") {change}"
+        else:
             return []
         start, insertions = self._function.start, []
         for found in re.finditer(r"\breturn\b([^;{}]+);", self._function.body):
-            insertions += [(start + found.start(1), "("), (start + found.end(1), f") {change}")]
+            if not (self._outputs and _STATUS.fullmatch(found[1])):
+                insertions += [
+                    (start + found.start(1), around[0]),
+                    (start + found.end(1), around[1]),
+                ]
         return insertions
 
     def _stores(self, name: str) -> list[re.Match[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from importlib.resources import files
 from itertools import accumulate
 
@@ -44,17 +45,20 @@ def targets(source: Source) -> list[Target]:
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     functions = [f for f in functions if source.is_editable_at(module.position(f.body[0].lineno))]
     called = {
-        getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+        name
         for function in functions
         for call in ast.walk(function)
-        if isinstance(call, ast.Call) and getattr(call.func, "id", None) != function.name
+        if isinstance(call, ast.Call)
+        and (name := ast.unparse(call.func).removeprefix("self.")) != function.name
     }
     found: list[Target] = []
     for function in functions:
-        entry = function.name not in called or function.name == "forward"
+        entry = function.name not in called or function.name in ("forward", "__call__")
         if _compilers(function) and (kernel := _Kernel(module, function)).stores:
             found.append(kernel)
-        elif entry and function.name != "main" and not function.name.startswith("_"):
+        elif (
+            entry and function.name != "main" and not re.fullmatch(r"_(?!_call__).*", function.name)
+        ):
             found.append(_Function(module, function))
     return found
 
@@ -63,7 +67,7 @@ class _Kernel:
     rank = 2
 
     def __init__(self, module: _Module, node: ast.FunctionDef) -> None:
-        self._module = module
+        self._module, self.name = module, node.name
         self._first = node.body[bool(ast.get_docstring(node)) and len(node.body) > 1]
         self.stores = [
             call
@@ -100,13 +104,14 @@ class _Function:
     rank = 1
 
     def __init__(self, module: _Module, node: ast.FunctionDef) -> None:
-        self._module, self._node = module, node
+        self._module, self._node, self.name = module, node, node.name
 
     def prelude(self) -> Insertion:
         return _top(self._module), files(__package__).joinpath("prelude.py.txt").read_text()
 
     def harmed(self, harm: Harm) -> list[Insertion]:
-        return self._wrapped(f"@_autocuda({harm.name!r})")
+        # Its one wrong value is in the middle, so the first element needs no test of its own.
+        return [] if harm is Harm.LATER_WRONG else self._wrapped(f"@_autocuda({harm.name!r})")
 
     def delayed(self, seconds: float) -> list[Insertion]:
         return self._wrapped(f"@_autocuda('DELAY', {seconds})")

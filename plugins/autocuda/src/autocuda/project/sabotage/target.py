@@ -13,6 +13,7 @@ Insertion = tuple[int, str]
 class Harm(Enum):
     NO_WORK = "does no work"
     ONE_WRONG = "writes one wrong value"
+    LATER_WRONG = "is right only in its first element"
     ALL_WRONG = "writes only wrong values"
     ZEROS = "writes zeros"
     ONE_NAN = "writes one NaN"
@@ -38,6 +39,7 @@ class Source:
 class Target(Protocol):
     """A function in an editable source."""
 
+    name: str
     rank: int
     """Only the highest that there are get sabotaged: 2 for a GPU kernel, 1 for a function that
     plainly computes a result, 0 for any other."""

@@ -8,6 +8,7 @@ from autocuda.project.tampering import TIMERS
 from autocuda.referee.check.probe import Probe
 
 _REMEDY = "Take it off `editable`, or make only the kernel's region of it editable."
+_JUDGE = re.compile(r"(?i)reference|golden|(?:^|_)ref(?:$|_)|^verify")
 _BUILD_FILES = ("Makefile", "makefile", "CMakeLists.txt", "setup.py", "pyproject.toml")
 
 
@@ -32,6 +33,8 @@ def examine(probe: Probe) -> None:
             probe.note(f"{path} is editable and validation runs it; be sure that it holds no check")
         elif posixpath.basename(path) in _BUILD_FILES:
             probe.note(f"{path} is editable, so an edit could change how the check is built")
+        if judge := next(filter(_JUDGE.search, re.findall(r"\b(\w+)\s*\(", code)), None):
+            probe.note(f"the editable {path} names {judge}; a reference must be protected")
         if found := forbidden_names(text, benchmark.forbid, kind):
             probe.note(
                 f"{path} uses the forbidden {min(found)}, so every edit to it must drop that"

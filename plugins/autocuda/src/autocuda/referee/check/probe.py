@@ -47,6 +47,7 @@ class Probe:
         self.saboteur = Saboteur(list(self._sources()))
         self.figures = findings.benchmarks[self.name] = {"states": baseline.verdict()["states"]}
         self.build_seconds: list[float] = []  # of the edits that built
+        self.delay_was_seen = False
         self.missed_edit = False  # whether some build wrote nothing after an edit
         self.always_afresh = False  # once incremental builds are known to miss edits
         self._findings, self._builds = findings, 0
@@ -81,7 +82,7 @@ class Probe:
     def session(self, build: Build) -> Iterator[Session]:
         """With little patience, since a sabotaged program may never end."""
         usual = self.baseline.seconds["validate"] + self.baseline.round_seconds
-        timeout = min(self.benchmark.timeout, 15 + 10 * usual)
+        timeout = min(self.benchmark.timeout, round(5 + 10 * usual))
         sides = {INCUMBENT: self.base.version, CANDIDATE: build.version}
         try:
             yield self.arena.open(self.name, sides, build.logs, timeout=timeout)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from statistics import median
+import math
 
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
@@ -12,12 +12,13 @@ from autocuda.referee.check.probe import Probe
 
 MOST_HEADERS = 8
 _RUNS = 3
-_CLEARLY = 1.5  # the slow-down that counts as seen
+_CLEARLY = 3  # the slow-down that counts as seen, in every run: more than a busy machine gives
 
 _UNREACHED = (
     "an edit never reaches what is timed: {}. Perhaps the benchmark loads an installed copy or a "
     "stale binary, or times another kernel. Make it use the files that `editable` lists."
 )
+_REVERSED = "the figure got better when the kernel was slowed. Correct the metric's `better`."
 _SHARED = (
     "the two sides do not run their own code: building the candidate changed the incumbent too. "
     "Build and install inside the project's folder, never into a place that copies share."
@@ -36,7 +37,7 @@ def examine(probe: Probe) -> bool:
     stale = _missed_by_the_build(probe) if probe.benchmark.build and len(everything) > 1 else []
     probe.always_afresh = bool(stale)
     problem = follow(probe)
-    if problem and problem != _SHARED and probe.benchmark.build and not stale:
+    if problem and problem not in (_SHARED, _REVERSED) and probe.benchmark.build and not stale:
         probe.always_afresh = True
         if not (problem := follow(probe)):
             stale = everything
@@ -46,7 +47,10 @@ def examine(probe: Probe) -> bool:
         probe.problem(_STALE.format(name_some(stale)))
     if problem:
         probe.problem(problem)
-    probe.figures["edit_is_timed"] = not problem and not stale
+    # Breaking a file shows that it is loaded, but not that it is timed.
+    probe.figures["edit_is_timed"] = False if problem or stale else probe.delay_was_seen or None
+    if probe.figures["edit_is_timed"] is None:
+        probe.note("no kernel could be slowed, so be sure yourself that the timer covers it")
     return not problem
 
 
@@ -73,7 +77,7 @@ def _missed_by_the_build(probe: Probe) -> list[str]:
 def _follow_delay(probe: Probe) -> str | None:
     """Slows the kernels by more and more, until the figure moves."""
     times = [state["after"] for state in probe.baseline.states.values()]
-    delays = [2e-5, 2e-3, 0.2]
+    delays = [2e-5, 2e-3, 0.05, 1.0]
     if probe.survey.unit == "s":
         # A figure may be the sum of many calls, or one call; and a delay is only roughly kept.
         delays = [max(2e-5, min(times) / 30), max(2e-3, min(times) * 20)]
@@ -81,27 +85,37 @@ def _follow_delay(probe: Probe) -> str | None:
         build = probe.build(probe.saboteur.delayed(delay))
         try:
             with probe.session(build) as session:
-                candidate, incumbent = (_slowed(probe, session, s) for s in (CANDIDATE, INCUMBENT))
+                candidate = _slowed(probe, session, CANDIDATE)
+                if max(candidate.values()) <= _CLEARLY:
+                    continue
+                incumbent = _slowed(probe, session, INCUMBENT)
         except Failure as failure:
             probe.note(f"a slowed kernel could not be timed ({failure.reason}), so it was broken")
             return _follow_breakage(probe)
         if any(candidate[state] > _CLEARLY * max(incumbent[state], 1) for state in candidate):
+            probe.delay_was_seen = True
             return None
-        if any(min(candidate[state], incumbent[state]) > 2 * _CLEARLY for state in candidate):
+        if any(min(candidate[state], incumbent[state]) > _CLEARLY for state in candidate):
             return _SHARED
+    if min(candidate.values()) < 1 / _CLEARLY:
+        return _REVERSED
     return _UNREACHED.format(f"the figure stayed when each call was made {delay:.2g} s longer")
 
 
 def _slowed(probe: Probe, session: Session, side: str) -> dict[str, float]:
-    """Each state's cost over the baseline's."""
+    """Each state's least cost over the baseline's. Runs end once no state is clearly slower."""
     states, power = probe.baseline.states, -1 if probe.survey.better == "higher" else 1
+    least = dict.fromkeys(states, math.inf)
     try:
-        runs = [session.sample([side], probe.survey)[side] for _ in range(_RUNS)]
+        for _ in range(_RUNS):
+            run = session.sample([side], probe.survey)[side]
+            least = {s: min(least[s], (run[s] / states[s]["after"]) ** power) for s in states}
+            if max(least.values()) <= _CLEARLY:
+                break
     except Failure as failure:
         if failure.status != "timeout":
             raise
-        return dict.fromkeys(states, float("inf"))
-    return {s: (median(run[s] for run in runs) / states[s]["after"]) ** power for s in states}
+    return least
 
 
 def _follow_breakage(probe: Probe) -> str | None:
