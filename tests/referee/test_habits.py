@@ -189,9 +189,3 @@ def test_nvbenchs_own_failed_check_is_a_validation_error(tmp_path):
     project.write({"r": json.dumps(failed)})
     trial = project.run("trial", "-m", "x")
     assert (trial["status"], why.strip() in trial["reason"]) == ("validation_error", True)
-
-
-def test_commit_ids_are_whole_and_stay_text(started):
-    trial = started.trial("small=5")
-    assert trial["commit"] == started.head() == started.run("log")[1]["commit"]
-    assert started.head() in started.text("log", "--csv")

@@ -173,3 +173,13 @@ def test_a_build_that_misses_a_header_is_done_again_from_scratch(tmp_path):
         trial = project.run("trial", "-m", line)
         assert trial["status"] == status
     assert "lacks a dependency" in trial["notes"][0]
+
+
+def test_a_short_commit_id_of_digits_alone_stays_whole_and_text(toy):
+    toy.commit({"project-layout.md": LAYOUT})
+    while not toy.head()[:7].isdigit():
+        toy.git("commit", "-q", "--amend", "-m", toy.head())
+    baseline = toy.head()
+    toy.start()
+    assert toy.trial("small=5")["base"] == toy.run("log")[0]["commit"] == baseline
+    assert baseline in toy.text("log", "--csv")

@@ -40,7 +40,7 @@ _UNSEEN = {
     _REMEMBERS: re.compile(r"@(?:functools\.)?((?:lru_)?cache)\b|\bin\s+(\w*(?:cache|memo)\w*)"),
 }
 _STATIC = re.compile(
-    r"\b(?:static|thread_local)\s+(?!constexpr\b|const\b[^*;=]*[;=])([^;(){}]*)[;{]"
+    r"\b(?:static|thread_local)\s+(?!constexpr\b|const\b[^*;=]{0,300}[;=])([^;(){}]{0,300})[;{]"
 )
 _THREADS = re.compile(r"\b(?:pthread_create|std::(?:j?thread|async)|threading\.Thread)\b")
 
@@ -67,6 +67,6 @@ def signs_in(path: str, source: str, paired: bool) -> dict[str, str]:
 def _statics_that_end_a_call(code: str) -> set[str]:
     """As in `static int calls; if (++calls > 10) return;`. A static buffer is no such thing."""
     declared = " ".join(f"{words};" for words in _STATIC.findall(code))
-    names = re.findall(r"(\w+)\s*(?:=[^,;]*)?[,;]", declared)
+    names = re.findall(r"\b(\w+)\s*(?:=[^,;]*)?[,;]", declared)
     conditions = re.findall(r"\bif\s*\(([^;{}]{0,300})\)\s*(?:\{[^{}]{0,300}?)?\breturn\b", code)
     return {*names} & {word for text in conditions for word in re.findall(r"[A-Za-z_]\w*", text)}

@@ -74,7 +74,10 @@ class Arena:
                 # Making a CUDA context takes about as long as compiling a kernel: do both at once.
                 if open_early and self._take_gpu(patience=0.5):
                     self._open_spares(names[0], 2)
-                import_module("scipy.special")  # slow to load, and needed next
+                # Slow to load, and needed next.
+                if any(benchmark.paired for benchmark in self._layout.benchmarks):
+                    import_module("elftools.elf.elffile")
+                import_module("scipy.special")
                 for job in jobs:
                     job.result()
             except BaseException:
