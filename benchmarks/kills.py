@@ -1,7 +1,9 @@
 """Kills trials at seeded random moments, and checks after each that nothing was lost.
 
 Half of the moments are spread over a whole trial, and half over the few milliseconds around its
-verdict. The next command is killed too, one time in four. Exits 1 on any loss. It needs no GPU.
+verdict. One time in four the next command is killed too, and one time in five a `finish`, `resume`,
+`check` or `note` beforehand; those are not counted.
+Exits 1 on any loss. It needs no GPU.
 """
 
 import argparse
@@ -15,6 +17,8 @@ from collections import Counter
 
 from scratch import Clone
 from toy import toy_campaign
+
+OTHERS = [["finish"], ["resume", "toy"], ["check"], ["note", "A lesson"]]
 
 
 def kill_during(toy: Clone, rng: random.Random, seconds: float, *arguments: str) -> bool:
@@ -85,6 +89,9 @@ def main() -> bool:
             for name, text in files.items():
                 (toy.root / name).write_text(text)
             ledger = (toy.root / "experiments/toy/ledger.jsonl").read_bytes()
+            if rng.random() < 0.2:
+                kill_during(toy, rng, seconds, *rng.choice(OTHERS))
+                toy.autocuda("resume", "toy")
             killed = kill_during(toy, rng, seconds, "trial", "-m", idea)
             if rng.random() < 0.25:
                 kill_during(toy, rng, seconds / 3, "status")

@@ -7,6 +7,12 @@ import pytest
 
 from support import KERNEL, LAYOUT, TOY, Project, needs_gpu
 
+# Another process, which computes for 3 s and comes only once.
+VISIT = (
+    "mkdir came && echo 1 > computing && echo 99 > utilisation"
+    " && (setsid sh -c 'sleep 3; rm computing' >/dev/null 2>&1 &) && sleep 0.3"
+)
+
 
 @pytest.fixture
 def card(tmp_path, monkeypatch):
@@ -30,13 +36,20 @@ def retries(trial):
 
 def test_a_process_that_starts_computing_leads_to_a_retry(toy, card):
     toy.start()
-    # It comes during the candidate's first run and leaves 3 s later; the "gain" lasts as long.
-    visit = "mkdir came && echo 1 > computing && echo 99 > utilisation"
-    visit += " && (setsid sh -c 'sleep 3; rm computing' >/dev/null 2>&1 &) && sleep 0.3"
-    line = f'[ "$0" = check.sh ] || (cd {card.root}; {visit}) 2>/dev/null'
+    # It comes during the candidate's first run, and the "gain" lasts as long as it stays.
+    line = f'[ "$0" = check.sh ] || (cd {card.root}; {VISIT}) 2>/dev/null'
     trial = toy.trial(f"{line}; [ ! -e {card.root}/computing ] || small=5")
     assert retries(trial) == ["measured again, as another process was computing on the GPU"]
     assert (trial["status"], trial["speedup"]) == ("unchanged", 1)
+
+
+def test_check_waits_for_the_card_too(toy, card):
+    # The process comes when the noise is about to be measured, in the second copy's validation.
+    visit = f"case $PWD in */001/*) (cd {card.root}; {VISIT}) 2>/dev/null;; esac\n"
+    toy.commit({"check.sh": visit + TOY["check.sh"]})
+    assert retries(toy.run("check")) == [
+        "measured again, as another process was computing on the GPU"
+    ]
 
 
 def test_a_card_that_stays_busy_gives_no_verdict_and_loses_no_edit(toy, card):

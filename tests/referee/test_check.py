@@ -146,6 +146,19 @@ def test_a_kernel_whose_values_cannot_be_spoilt_needs_a_sabotage(tmp_path):
     assert "looks at the values" in only_problem(checked(tmp_path, KERNEL, opaque))
 
 
+def test_a_busy_spell_is_not_taken_for_sides_that_share_their_code(tmp_path):
+    # Both sides are ten times slower while the first, shortest delay is tried.
+    spell = f"if test -e {tmp_path}/spell; then rm {tmp_path}/spell; "
+    spell += f"elif grep -q autocuda_i kernel.h && mkdir {tmp_path}/once; "
+    spell += f"then touch {tmp_path}/spell; fi"
+    run = f"run: test -e {tmp_path}/spell && echo time:' '10000 || ./bench\n"
+    found = checked(tmp_path, "build: make", f"build: {spell}; make", "run: ./bench\n", run, code=0)
+    assert (found["benchmarks"]["scale"]["edit_is_timed"], (tmp_path / "once").exists()) == (
+        True,
+        True,
+    )
+
+
 def test_sides_that_share_one_installed_program(tmp_path):
     shared = f"{tmp_path}/installed"
     found = checked(tmp_path, "build: make", f"build: make && cp bench {shared}", "./bench", shared)

@@ -46,6 +46,9 @@ def _limit(name: str, meaning: str) -> Callable[[Any], Any]:
     )
 
 
+_shared_option = click.option(
+    "--shared-gpu", is_flag=True, help="Measure even while other processes compute."
+)
 _benchmark_option = click.option(
     "--benchmark", type=_names, multiple=True, metavar="A,B", help="Only these."
 )
@@ -54,15 +57,18 @@ _benchmark_option = click.option(
 @click.command()
 @_benchmark_option
 @_gpu_option
+@_shared_option
 @json_option
-def check(benchmark: tuple[list[str], ...], gpu: str | None, as_json: bool) -> int:
+def check(
+    benchmark: tuple[list[str], ...], gpu: str | None, shared_gpu: bool, as_json: bool
+) -> int:
     """Prove the layout sound: it runs, wrong kernels fail it, and edits reach what is timed."""
     from autocuda.referee.check import check
     from autocuda.report.soundness import show_check
 
     chosen = [name for names in benchmark for name in names]
     with screen_for(as_json) as screen:
-        found = check(Repository(Path.cwd()), chosen, gpu, screen.step)
+        found = check(Repository(Path.cwd()), chosen, gpu, shared_gpu, screen.step)
     emit(as_json, found, show_check(found))
     return 0 if found["ok"] else 1
 
@@ -97,7 +103,7 @@ def check(benchmark: tuple[list[str], ...], gpu: str | None, as_json: bool) -> i
     metavar="SECONDS",
     help="How long a trial waits for another process to stop computing on the card.",
 )
-@click.option("--shared-gpu", is_flag=True, help="Measure even while other processes compute.")
+@_shared_option
 @click.option("--dry-run", is_flag=True, help="Build, validate, time and test; change nothing.")
 @json_option
 def start(

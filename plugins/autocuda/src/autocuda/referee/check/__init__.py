@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.gpu import choose_gpu
+from autocuda.measure.watch import Disturbed
 from autocuda.project import LAYOUT_FILE
 from autocuda.project.globs import matches
 from autocuda.project.layout import Layout, parse_layout
@@ -24,7 +25,9 @@ from autocuda.referee.setting import bandwidth_notes
 from autocuda.referee.start import prepare_folder, remove_folder
 
 
-def check(repo: Repository, names: list[str], gpu: str | None, progress: Progress) -> Record:
+def check(
+    repo: Repository, names: list[str], gpu: str | None, shared_gpu: bool, progress: Progress
+) -> Record:
     """Judges the working tree as it is, uncommitted edits and all."""
     data, findings = read_layout(repo.root), Findings()
     if repo.resolve("HEAD") is None:
@@ -42,7 +45,10 @@ def check(repo: Repository, names: list[str], gpu: str | None, progress: Progres
             scratch = Campaign(repo, ".check")  # no campaign's tag opens with a dot
             remove_folder(scratch)
             try:
-                _run(scratch, layout, tree, gpu, findings, progress)
+                makings = prepare_folder(scratch, layout, repo.text("rev-parse", "HEAD"))
+                with Arena(scratch, makings, layout, choose_gpu(gpu), progress) as arena:
+                    arena.tolerates_others = shared_gpu
+                    _run(arena, repo, layout, tree, findings)
             finally:
                 remove_folder(scratch)
     for source in (reference.source for reference in layout.references):
@@ -60,42 +66,33 @@ def _working_tree(repo: Repository, layout: Layout, findings: Findings) -> str:
     return edit.tree
 
 
-def _run(
-    scratch: Campaign,
-    layout: Layout,
-    tree: str,
-    wanted_gpu: str | None,
-    findings: Findings,
-    progress: Progress,
-) -> None:
-    repo, gpu = scratch.repo, choose_gpu(wanted_gpu)
+def _run(arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Findings) -> None:
     logs, before = repo.git_dir / "autocuda-check", repo.status()
     shutil.rmtree(logs, ignore_errors=True)
-    makings = prepare_folder(scratch, layout, repo.text("rev-parse", "HEAD"))
-    card = {"gpu": {"limits": gpu.limits()} if gpu else None}
-    with Arena(scratch, makings, layout, gpu, progress) as arena:
-        for benchmark in layout.benchmarks:
-            name, base = benchmark.name, Build(tree, logs / benchmark.name / "baseline")
-            try:
-                baseline = measure_baseline(arena, base, layout.select([name]), {})
-                arena.release_gpu()
-                probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
-                notes = bandwidth_notes(probe.figures["states"], baseline.surveys, card)
-                findings.notes += baseline.notes + notes
-                _look_for_side_effects(probe)
-                exposure.examine(probe)
-                noise.measure(probe)
-                if reach.examine(probe):
-                    validation.examine(probe)
-                noise.estimate_trial(probe)
-            except Failure as failure:
-                where = f" (log: {failure.log})" if failure.log else ""
-                findings.problems.append(
-                    f"{name}: the starting version fails ({failure.status}): {failure.reason}"
-                    f"{where}. Mend the project, or correct {LAYOUT_FILE}."
-                )
-            arena.release_gpu()
-        findings.environment = arena.environment()
+    card = {"gpu": {"limits": arena.gpu.limits()} if arena.gpu else None}
+    for benchmark in layout.benchmarks:
+        name, base = benchmark.name, Build(tree, logs / benchmark.name / "baseline")
+        try:
+            baseline = measure_baseline(arena, base, layout.select([name]), {})
+            probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
+            notes = bandwidth_notes(probe.figures["states"], baseline.surveys, card)
+            findings.notes += baseline.notes + notes
+            _look_for_side_effects(probe)
+            exposure.examine(probe)
+            noise.measure(probe)
+            if reach.examine(probe):
+                validation.examine(probe)
+            noise.estimate_trial(probe)
+        except Disturbed as why:
+            findings.problems.append(f"{name}: {why}. Stop it, or pass --shared-gpu.")
+        except Failure as failure:
+            where = f" (log: {failure.log})" if failure.log else ""
+            findings.problems.append(
+                f"{name}: the starting version fails ({failure.status}): {failure.reason}"
+                f"{where}. Mend the project, or correct {LAYOUT_FILE}."
+            )
+        arena.release_gpu()
+    findings.environment = arena.environment()
     if changed := {*repo.status()[0]} - {*before[0]}:
         findings.problems.append(
             f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "

@@ -3,9 +3,11 @@
 import math
 import random
 import time
+from functools import partial
 from statistics import median
 
 from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples, looks_for, smallest_gain
@@ -15,18 +17,23 @@ SECONDS = 30
 _BIAS = 0.02  # between two copies of one version; more than chance and code placement explain
 
 
-def measure(probe: Probe) -> None:
-    twin, samples, sides = probe.build({}), Samples(), [INCUMBENT, CANDIDATE]
+def _against_itself(probe: Probe, twin: Build) -> tuple[Samples, float]:
+    """The samples, and the seconds that a round took."""
+    samples, sides, doing = Samples(), [INCUMBENT, CANDIDATE], f"{probe.name}: measuring noise"
     with probe.session(twin) as session:
         session.validate(CANDIDATE)
         session.warm_up(sides, probe.survey)
-        sampler = probe.arena.sampler([(session, probe.survey)], f"{probe.name}: measuring noise")
+        sampler = probe.arena.sampler([(session, probe.survey)], doing, watched=True)
         began = time.monotonic()
         while len(samples.rounds) < (
             ROUNDS if time.monotonic() < began + SECONDS else FEWEST_ROUNDS
         ):
             samples.take(sampler, sides, random.Random())
-        round_seconds = (time.monotonic() - began) / len(samples.rounds)
+        return samples, (time.monotonic() - began) / len(samples.rounds)
+
+
+def measure(probe: Probe) -> None:
+    samples, round_seconds = probe.undisturbed(partial(_against_itself, probe, probe.build({})))
     overall = samples.evidence().overall
     spread = overall.error * math.sqrt(len(samples.rounds))
     gain = smallest_gain(spread, looks_for(bool(probe.benchmark.paired)), Limits())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -14,8 +14,10 @@ from autocuda.project.sabotage.target import Source
 from autocuda.referee.arena import Arena
 from autocuda.referee.baseline import Baseline
 from autocuda.referee.building import Build, cores
+from autocuda.referee.conditions import Result, undisturbed
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
+from autocuda.referee.limits import Limits
 from autocuda.text import decode
 
 
@@ -61,7 +63,7 @@ class Probe:
     def build(self, files: Files, afresh: bool = False) -> Build:
         """The project with these texts, built as a trial would: over the last candidate's build."""
         build = self._planned(files, afresh)
-        self.arena.build([self.base, build], [self.name])
+        self._build([build])
         self.missed_edit |= build.missed_edit
         if files and not build.failure and not afresh:
             self.build_seconds.append(build.seconds)
@@ -73,7 +75,7 @@ class Probe:
         if self.benchmark.paired or min(self.build_seconds, default=0) > from_scratch / 3:
             for first in range(0, len(changes), cores()):
                 builds = [self._planned(files) for files in changes[first : first + cores()]]
-                self.arena.build([self.base, *builds], [self.name])
+                self._build(builds)
                 yield from builds
         else:
             yield from map(self.build, changes)
@@ -87,7 +89,15 @@ class Probe:
         try:
             yield self.arena.open(self.name, sides, build.logs, timeout=timeout)
         finally:
-            self.arena.release_gpu()
+            self.arena.close_sessions()
+
+    def undisturbed(self, measure: Callable[[], Result]) -> Result:
+        """Repeats a measurement that shared the card. Raises Disturbed."""
+        return undisturbed(self.arena, measure, Limits.gpu_wait, self._findings.notes)[0]
+
+    def _build(self, builds: list[Build]) -> None:
+        self.arena.release_gpu()
+        self.arena.build([self.base, *builds], [self.name])
 
     def _planned(self, files: Files, afresh: bool = False) -> Build:
         tree, modes = self.base.tree, self.repo.entries(self.base.tree)

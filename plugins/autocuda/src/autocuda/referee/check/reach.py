@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
+from autocuda.measure.bench import CANDIDATE, INCUMBENT
 from autocuda.project.sources import language
 from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
@@ -84,34 +85,36 @@ def _follow_delay(probe: Probe) -> str | None:
     for delay in delays:
         build = probe.build(probe.saboteur.delayed(delay))
         try:
-            with probe.session(build) as session:
-                candidate = _slowed(probe, session, CANDIDATE)
-                if max(candidate.values()) <= _CLEARLY:
-                    continue
-                incumbent = _slowed(probe, session, INCUMBENT)
+            candidate = probe.undisturbed(partial(_slowed, probe, build, CANDIDATE))
+            if not (slowed := [state for state, cost in candidate.items() if cost > _CLEARLY]):
+                continue
+            incumbent = probe.undisturbed(partial(_slowed, probe, build, INCUMBENT))
         except Failure as failure:
             probe.note(f"a slowed kernel could not be timed ({failure.reason}), so it was broken")
             return _follow_breakage(probe)
-        if any(candidate[state] > _CLEARLY * max(incumbent[state], 1) for state in candidate):
+        if any(candidate[state] > _CLEARLY * incumbent[state] for state in slowed):
             probe.delay_was_seen = True
             return None
-        if any(min(candidate[state], incumbent[state]) > _CLEARLY for state in candidate):
-            return _SHARED
+    # A busy spell also slows both sides, but not by as much as the longest delay.
+    if slowed:
+        return _SHARED
     if min(candidate.values()) < 1 / _CLEARLY:
         return _REVERSED
     return _UNREACHED.format(f"the figure stayed when each call was made {delay:.2g} s longer")
 
 
-def _slowed(probe: Probe, session: Session, side: str) -> dict[str, float]:
+def _slowed(probe: Probe, build: Build, side: str) -> dict[str, float]:
     """Each state's least cost over the baseline's. Runs end once no state is clearly slower."""
     states, power = probe.baseline.states, -1 if probe.survey.better == "higher" else 1
     least = dict.fromkeys(states, math.inf)
     try:
-        for _ in range(_RUNS):
-            run = session.sample([side], probe.survey)[side]
-            least = {s: min(least[s], (run[s] / states[s]["after"]) ** power) for s in states}
-            if max(least.values()) <= _CLEARLY:
-                break
+        with probe.session(build) as session:
+            for _ in range(_RUNS):
+                probe.arena.require_free_gpu()
+                run = session.sample([side], probe.survey)[side]
+                least = {s: min(least[s], (run[s] / states[s]["after"]) ** power) for s in states}
+                if max(least.values()) <= _CLEARLY:
+                    break
     except Failure as failure:
         if failure.status != "timeout":
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Literal
 
 from autocuda.errors import Failure, name_some
@@ -122,7 +123,7 @@ def _try_each_kernel(probe: Probe) -> None:
     for name, build in zip(names, probe.build_each([idle[name] for name in names]), strict=True):
         if _judge(probe, build, f"an idle {name}") != "passed":
             continue
-        if _is_faster(probe, build):
+        if probe.undisturbed(partial(_is_faster, probe, build)):
             probe.problem(
                 f"{name} is timed but not validated: with no work it passes, and is faster. "
                 "Check its result too, or protect it."
