@@ -46,7 +46,7 @@ def test_best_of_keeps_commands_apart():
 
 def test_names_do_not_depend_on_the_copy_or_on_temporary_files():
     def names(slot):
-        return list(read(result(f"/work/{slot}/run src/x /tmp/tmp.{slot} >/dev/null", 1)).values)
+        return list(read(result(f"/srv/{slot}/run src/x /tmp/tmp.{slot} >/dev/null", 1)).values)
 
     assert names("a") == names("b") == [".../run src/x <temporary> >/dev/null"]
     assert list(read(result("/a/run", 1), result("/b/run", 1)).values) == ["/a/run", "/b/run"]
