@@ -38,6 +38,11 @@ class Clone:
     def autocuda(self, *arguments: str | Path) -> Any:
         return self.timed(*arguments)[0]
 
+    def commit(self, path: str, message: str) -> None:
+        identity = "-c", "user.name=autocuda", "-c", "user.email=autocuda@localhost"
+        self.run("git", "add", path)
+        self.run("git", *identity, "commit", "--no-verify", "--no-gpg-sign", "-m", message)
+
     def kernel(self, name: str) -> Path:
         return self.root / "kernels" / name / "kernel.cuh"
 

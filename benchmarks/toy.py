@@ -1,6 +1,5 @@
 """A project whose kernel only states its time, so that all that is measured is the referee."""
 
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,8 +26,7 @@ def toy_campaign() -> Iterator[Clone]:
         toy = Clone(Path(folder))
         (toy.root / "kernel.sh").write_text("time=1000\n")
         (toy.root / "project-layout.md").write_text(LAYOUT)
-        identity = "-c user.name=autocuda -c user.email=autocuda@localhost"
-        commit = f"git init -q && git add . && git {identity} commit -qn --no-gpg-sign -m Begin"
-        subprocess.run(commit, shell=True, cwd=folder, check=True)
+        toy.run("git", "init", "--quiet")
+        toy.commit(".", "Begin")
         toy.autocuda("start", "--tag", "toy")
         yield toy

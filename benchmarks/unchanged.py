@@ -19,12 +19,6 @@ SMALL_BENCH = {
 }
 
 
-def commit(clone: Clone, message: str) -> None:
-    identity = "-c", "user.name=autocuda", "-c", "user.email=autocuda@localhost"
-    clone.run("git", "add", "kernels")
-    clone.run("git", *identity, "commit", "--no-gpg-sign", "-m", message)
-
-
 def add_small_bench(clone: Clone) -> None:
     """Adds the benchmark `small`: memcpy of 1 MiB of F32."""
     bench = clone.kernel("memcpy").with_name("bench.cu").read_text()
@@ -34,7 +28,7 @@ def add_small_bench(clone: Clone) -> None:
     clone.kernel("small").parent.mkdir()
     clone.kernel("small").with_name("bench.cu").write_text(bench)
     clone.kernel("small").write_text(clone.kernel("memcpy").read_text())
-    commit(clone, "Add a small benchmark")
+    clone.commit("kernels", "Add a small benchmark")
     (clone.root / "project-layout.md").unlink()
     clone.autocuda("discover")
 

@@ -44,8 +44,7 @@ def main() -> bool:
     with fresh_clone() as clone:
         for kernel in kernels:
             clone.kernel(kernel).write_text(clone.best(kernel))
-        identity = "-c", "user.name=autocuda", "-c", "user.email=autocuda@localhost"
-        clone.run("git", *identity, "commit", "--no-gpg-sign", "-am", "Start from the best kernels")
+        clone.commit("kernels", "Start from the best kernels")
         baseline = clone.autocuda("start", "--benchmark", ",".join(kernels))["baseline"]
         print_row("Kernel", "Comments kept", "Their speed-ups", "Launched twice", "Constant")
         right = [judge(clone, kernel) for kernel in kernels]

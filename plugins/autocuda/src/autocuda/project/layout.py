@@ -132,6 +132,10 @@ class Layout(Strict):
         """Patterns for the files that commands are known to write."""
         return self.side_effects + [b.results for b in self.benchmarks if b.results]
 
+    def undeclared(self, changed: list[str]) -> list[str]:
+        """Those of these files that commands are not known to write."""
+        return [path for path in changed if not matches(path, self.rewritten)]
+
     def weights(self, states: Mapping[str, Collection[str]]) -> dict[str, float]:
         """For each state, given each benchmark's. With no weight set, all states count alike."""
         if not any(benchmark.weight for benchmark in self.benchmarks):

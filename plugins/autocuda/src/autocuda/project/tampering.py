@@ -28,10 +28,11 @@ _ALWAYS = {
     ),
     "looks into its caller": re.compile(r"\b(?:_getframe|currentframe|gc\.get_objects)\b"),
 }
+_STRAYS = "can run work where the benchmark's timer does not wait for it"
 _REMEMBERS = "can answer from an earlier call, where the benchmark repeats one"
 # The harness sees through these by measuring. A project's own timer does not.
 _UNSEEN = {
-    "can run work where the benchmark's timer does not wait for it": re.compile(
+    _STRAYS: re.compile(
         r"\b(?:(?:cuda|hip|cu)StreamCreate\w*|cudaStreamPerThread|getStreamFromPool|cuda\.Stream)\b"
     ),
     "pins data in the L2 cache between samples": re.compile(
@@ -54,7 +55,7 @@ def signs_in(path: str, source: str, paired: bool) -> dict[str, str]:
     if not paired:
         rules += _UNSEEN.items()
         if is_gpu_source(path) or re.search(r"\b(?:cuda|triton)\b", source):
-            rules.append((next(iter(_UNSEEN)), _THREADS))
+            rules.append((_STRAYS, _THREADS))
     code = code_of(source.replace("\\\n", ""), kind, strings=False).replace("##", "")
     signs = {
         found[found.lastindex or 0]: does

@@ -28,9 +28,7 @@ class Baseline:
     environment: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)  # tracked files that commands changed
-    written: list[str] = field(
-        default_factory=list
-    )  # and those that an edit might make them change
+    written: list[str] = field(default_factory=list)  # those they wrote, if only as they were
 
     def verdict(self) -> Record:
         return {

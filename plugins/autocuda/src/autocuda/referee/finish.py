@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import random
 import shlex
-import time
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.ledger import Record
-from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
+from autocuda.referee.sampling import Samples
 from autocuda.referee.setting import Setting, with_units
 
 ROUNDS = 20
@@ -78,9 +76,7 @@ def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs:
         session.warm_up(sides, survey)
         samples = Samples()
         sampler = arena.sampler([(session, survey)], f"timing {name}", watched=True)
-        deadline = time.monotonic() + setting.limits.budget / len(setting.surveys)
-        while len(samples.rounds) < (ROUNDS if time.monotonic() < deadline else FEWEST_ROUNDS):
-            samples.take(sampler, sides, random.Random())
+        samples.take_up_to(ROUNDS, setting.limits.budget / len(setting.surveys), sampler, sides)
         each.append(samples.rounds)
         environment = arena.environment()
         arena.close_sessions()

@@ -80,6 +80,14 @@ class Samples:
         self._order = self._order[::-1] if len(self.rounds) % 2 else rng.sample(sides, len(sides))
         self.rounds.append(sampler(self._order))
 
+    def take_up_to(
+        self, rounds: int, seconds: float, sampler: Sampler, sides: Sequence[str]
+    ) -> None:
+        """Stops early when the time is up, but never with too few rounds for an interval."""
+        deadline = time.monotonic() + seconds
+        while len(self.rounds) < (rounds if time.monotonic() < deadline else FEWEST_ROUNDS):
+            self.take(sampler, sides, random.Random())
+
     def evidence(self, over: str = INCUMBENT) -> Evidence:
         """The candidate's gain over another side."""
         gains = {}

@@ -13,7 +13,6 @@ from pathlib import Path
 from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.gpu import choose_gpu
 from autocuda.project import LAYOUT_FILE
-from autocuda.project.globs import matches
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee import extras
 from autocuda.referee.arena import Arena, Progress
@@ -148,7 +147,7 @@ def _prove_baseline(
         commit = repo.commit(tree, base, "Describe the project's layout for autocuda\n")
     if edited:
         baseline.notes.append(f"builds leave out your uncommitted edits to {name_some(edited)}")
-    if undeclared := [p for p in baseline.side_effects if not matches(p, layout.rewritten)]:
+    if undeclared := layout.undeclared(baseline.side_effects):
         baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     record |= {
         "side_effects": sorted({*baseline.side_effects, *baseline.written}),

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
 from autocuda.measure.watch import Disturbed
-from autocuda.project.globs import matches
 from autocuda.project.sources import language
 from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.breaches import first_breach
@@ -194,9 +193,7 @@ class _Trial:
             return
         assert self.build.slot
         changed = self.arena.slots.side_effects(self.build.slot)
-        if new := [
-            path for path in changed if not (path in usual or matches(path, layout.rewritten))
-        ]:
+        if new := [path for path in layout.undeclared(changed) if path not in usual]:
             raise Failure("rejected", f"it rewrites {name_some(new)} when it is built or run")
 
     def _open(

@@ -9,7 +9,6 @@ from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.gpu import choose_gpu
 from autocuda.measure.watch import Disturbed
 from autocuda.project import LAYOUT_FILE
-from autocuda.project.globs import matches
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.baseline import measure_baseline
@@ -102,7 +101,7 @@ def _run(arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Fi
 
 def _look_for_side_effects(probe: Probe) -> None:
     changed = probe.figures["side_effects"] = probe.baseline.side_effects
-    if undeclared := [path for path in changed if not matches(path, probe.layout.rewritten)]:
+    if undeclared := probe.layout.undeclared(changed):
         probe.problem(
             f"its commands rewrite the tracked {name_some(undeclared)}. Yours is untouched. "
             "If that is meant, list it under `side_effects`; it is then never committed."

@@ -1,7 +1,6 @@
 """Times the starting version against itself, for the smallest gain and the time a trial takes."""
 
 import math
-import random
 import time
 from functools import partial
 from statistics import median
@@ -10,7 +9,7 @@ from autocuda.measure.bench import CANDIDATE, INCUMBENT
 from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
 from autocuda.referee.limits import Limits
-from autocuda.referee.sampling import FEWEST_ROUNDS, Samples, looks_for, smallest_gain
+from autocuda.referee.sampling import Samples, looks_for, smallest_gain
 
 ROUNDS = 16
 SECONDS = 30
@@ -25,10 +24,7 @@ def _against_itself(probe: Probe, twin: Build) -> tuple[Samples, float]:
         session.warm_up(sides, probe.survey)
         sampler = probe.arena.sampler([(session, probe.survey)], doing, watched=True)
         began = time.monotonic()
-        while len(samples.rounds) < (
-            ROUNDS if time.monotonic() < began + SECONDS else FEWEST_ROUNDS
-        ):
-            samples.take(sampler, sides, random.Random())
+        samples.take_up_to(ROUNDS, SECONDS, sampler, sides)
         return samples, (time.monotonic() - began) / len(samples.rounds)
 
 

@@ -91,6 +91,10 @@ class Probe:
         finally:
             self.arena.close_sessions()
 
+    def cost(self, value: float, over: float) -> float:
+        """How many times slower one figure is than another."""
+        return over / value if self.survey.better == "higher" else value / over
+
     def undisturbed(self, measure: Callable[[], Result]) -> Result:
         """Repeats a measurement that shared the card. Raises Disturbed."""
         return undisturbed(self.arena, measure, Limits.gpu_wait, self._findings.notes)[0]
@@ -115,5 +119,4 @@ class Probe:
             if entries and mode.startswith("100") and self.layout.is_editable(path):
                 data = self.repo.read(self.base.tree, path) or b""
                 if b"\0" not in data:
-                    whole, text = not all(entry.is_region for entry in entries), decode(data)
-                    yield Source(path, ["", text, ""] if whole else regions.split(text, entries))
+                    yield Source(path, regions.split(decode(data), entries))

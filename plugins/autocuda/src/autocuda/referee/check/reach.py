@@ -105,14 +105,14 @@ def _follow_delay(probe: Probe) -> str | None:
 
 def _slowed(probe: Probe, build: Build, side: str) -> dict[str, float]:
     """Each state's least cost over the baseline's. Runs end once no state is clearly slower."""
-    states, power = probe.baseline.states, -1 if probe.survey.better == "higher" else 1
+    states = probe.baseline.states
     least = dict.fromkeys(states, math.inf)
     try:
         with probe.session(build) as session:
             for _ in range(_RUNS):
                 probe.arena.require_free_gpu()
                 run = session.sample([side], probe.survey)[side]
-                least = {s: min(least[s], (run[s] / states[s]["after"]) ** power) for s in states}
+                least = {s: min(least[s], probe.cost(run[s], states[s]["after"])) for s in states}
                 if max(least.values()) <= _CLEARLY:
                     break
     except Failure as failure:

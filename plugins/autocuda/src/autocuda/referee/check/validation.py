@@ -136,14 +136,13 @@ def _try_each_kernel(probe: Probe) -> None:
 
 def _is_faster(probe: Probe, build: Build) -> bool:
     margin = 1.05 + 5 * probe.figures["noise"]
-    power = -1 if probe.survey.better == "higher" else 1
     try:
         with probe.session(build) as session:
             rounds = [session.sample([INCUMBENT, CANDIDATE], probe.survey) for _ in range(3)]
     except Failure:
         return False
     return any(
-        all((one[INCUMBENT][state] / one[CANDIDATE][state]) ** power > margin for one in rounds)
+        all(probe.cost(one[INCUMBENT][state], one[CANDIDATE][state]) > margin for one in rounds)
         for state in probe.survey.states
     )
 
