@@ -126,6 +126,12 @@ def test_wavefronts_and_sectors_are_those_recorded_on_an_h100(build):
         assert counted == tuple(int(rows[name][metric]) for metric in METRICS), name
 
 
+def test_a_direct_copy_takes_a_wavefront_for_each_global_line_as_on_an_h100(build):
+    program = build.programs(ACCESSES / "sgemms.cuh", "sm_90a")["sgemm_stages"]
+    work = work_of(program, Launch((256, 1, 1), None, None, {3: 256, 4: 384, 5: 128}, (3, 2, 1)))
+    assert (work.requests["shared"], work.ideal_requests["shared"]) == (261_120, 104_448)
+
+
 def test_the_room_that_registers_leave_is_that_recorded_on_an_h100():
     for name, row in recorded().items():
         threads = math.prod(literal_eval(row["Block Size"]))

@@ -96,8 +96,8 @@ def _wavefronts(access: Access, addresses: Numbers, active: Mask) -> Costs:
 
 
 def _landings(requests: Requests) -> Costs:
-    """For a quarter warp of a direct copy, a wavefront fills one row of 128 bytes, and takes each
-    global sector to one place in it. Both rules are inferred from ncu's counts on an H100.
+    """For a quarter warp of a direct copy, a wavefront fills one row of 128 bytes from one global
+    line, and takes each sector to one place. These rules are inferred from ncu's counts on an H100.
     """
     shared, active, source = (each.reshape(-1, 4, 8) for each in requests)
 
@@ -108,7 +108,8 @@ def _landings(requests: Requests) -> Costs:
     def is_first(same: Mask) -> Mask:
         return np.asarray(active & ~np.tril(same, -1).any(-1))
 
-    row, sector = alike(shared // ROW_BYTES), alike(source // SECTOR_BYTES)
+    row = alike(shared // ROW_BYTES) & alike(source // ROW_BYTES)
+    sector = alike(source // SECTOR_BYTES)
     landing = is_first(sector & alike(shared // SECTOR_BYTES))
     turns = (row & sector & landing[..., None, :]).sum(-1)
     ways = ((row * turns[..., None, :]).max(-1) * is_first(row)).sum(-1)

@@ -18,7 +18,7 @@ from autocuda.binary.sass.roles import access_bytes, matrices, mma_shape
 
 Pipe = Literal["fp32", "imad", "alu", "half", "fp64", "mufu", "tensor", "lsu", "uniform", "other"]
 
-TAKEN_BRANCH = 11  # from a branch's issue to its target's; assumed
+TAKEN_BRANCH = 11  # from a branch's issue to its target's
 GLOBAL_LATENCY = 500  # a miss in L1, between a hit in L2 and DRAM; assumed
 BACKLOG = 3  # a queued pipe holds up the warp while it has more instructions than this to start
 
