@@ -28,7 +28,8 @@ int main(int argc, char**) {
     if (!(fabs(out[i] - 2 * in[i]) <= 1e-2)) return puts("FAIL"), 1;
 }
 """
-MAKEFILE = "bench: bench.cpp kernel.h\n\tc++ bench.cpp -o bench\n"
+# The macro has <math.h> mean C's own header. All of <cmath> would double the time of each build.
+MAKEFILE = "bench: bench.cpp kernel.h\n\tc++ -D_GLIBCXX_INCLUDE_NEXT_C_HEADERS bench.cpp -o bench\n"
 LAYOUT = """---
 schema: 1
 benchmarks:
