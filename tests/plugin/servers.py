@@ -12,7 +12,8 @@ def serving(handler, **attributes):
     """The handler finds the attributes on `self.server`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         vars(server).update(attributes, url=f"http://127.0.0.1:{server.server_port}")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        # `shutdown` waits for the next poll, which by default is up to half a second away.
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield server
         finally:
