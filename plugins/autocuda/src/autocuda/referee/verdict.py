@@ -65,7 +65,8 @@ class Rules:
                 under = f"{limits.simplify_loss * 100:g}%"
                 return Decision("simplified", f"smaller, and shown to lose under {under}")
             return None
-        if not hopeless:
+        # A likely loss is worth the further samples that would prove it.
+        if not hopeless or (not last and overall.high(_HOPELESS) < floor):
             return None
         if overall.high(_HOPELESS) < 0:
             return Decision("unchanged", f"{_percent(-overall.gain)} slower overall")
