@@ -16,7 +16,6 @@ from autocuda.binary.files.cubin import Cubin
 from autocuda.binary.program import programs
 from autocuda.cli import autocuda
 from autocuda.errors import Refusal
-from autocuda.referee.ledger import write_atomically
 from support import ROOT
 
 SOURCES = Path(__file__).parent / "kernels"
@@ -54,7 +53,10 @@ class Builder:
         """A source whose path follows from its text, so that the workers share its products."""
         path = self._folder / hashlib.sha1(text.encode()).hexdigest()[:12] / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, text.encode())
+        with (path.parent / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                path.write_text(text)
         return path
 
     def make(self, name, *command):

@@ -6,7 +6,7 @@ import gc
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
@@ -31,7 +31,7 @@ def analyse_all(kernels: Iterable[Kernel], analyse: Callable[[Program], T]) -> I
     workers = min(_MOST_WORKERS, len(os.sched_getaffinity(0)))
     for together in _rounds(kernels, workers * _BATCH):
         shares = _shares(together, workers)
-        found = _in_parallel([_job([together[i] for i in share], analyse) for share in shares])
+        found = in_parallel([_job([together[i] for i in share], analyse) for share in shares])
         places = (index for share in shares for index in share)
         results = dict(zip(places, (result for batch in found for result in batch), strict=True))
         yield from (results[index] for index in range(len(together)))
@@ -84,12 +84,13 @@ def _job(kernels: list[Kernel], analyse: Callable[[Program], T]) -> Callable[[],
     return run
 
 
-def _in_parallel(jobs: list[Callable[[], list[T]]]) -> list[list[T]]:
-    if len(jobs) == 1:
-        return [jobs[0]()]
+def in_parallel(jobs: Sequence[Callable[[], list[T]]]) -> list[list[T]]:
+    """In forked workers, at most one for each core."""
+    if (workers := min(len(jobs), len(os.sched_getaffinity(0)))) <= 1:
+        return [job() for job in jobs]
     _work[:] = jobs
     try:
-        with ProcessPoolExecutor(len(jobs), multiprocessing.get_context("fork"), _start) as pool:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start) as pool:
             return list(pool.map(_run, range(len(jobs))))
     except BrokenProcessPool:
         raise Refusal(

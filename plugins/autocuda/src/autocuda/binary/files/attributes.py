@@ -48,6 +48,9 @@ class Attributes:
             raise Damaged(f"a kernel's attribute {attribute:#x} is cut short")
         return records
 
+    def words(self) -> set[int]:
+        return {word for records in self._records.values() for each in records for word in each}
+
     def number(self, attribute: int) -> int | None:
         return next((record[0] for record in self.all(attribute, 1)), None)
 

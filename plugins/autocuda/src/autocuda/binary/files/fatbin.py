@@ -12,6 +12,7 @@ MOST_BYTES = 1 << 30
 
 _HEADER = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_PACKED_SIZE, _PACKED_SIZE_AT = struct.Struct("<I"), 16
 _LZ4, _ZSTD, _SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 
 
@@ -22,6 +23,8 @@ class Entry(NamedTuple):
     offset: int
     size: int
     unpacked_size: int
+    header: int = 0  # where that begins
+    room: int = 0  # its size with the padding after it
 
 
 def fatbins(data: Buffer, certain: list[range]) -> Iterator[list[Entry]]:
@@ -59,7 +62,8 @@ def _read(data: Buffer, start: int) -> tuple[list[Entry], int]:
             raise Damaged(f"the fatbin entry at byte {at:,} does not fit its fatbin")
         suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
         used = packed if flags & (_LZ4 | _ZSTD) else size
-        entries.append(Entry(kind, f"sm_{arch}{suffix}", flags, at + header, used, unpacked))
+        name = f"sm_{arch}{suffix}"
+        entries.append(Entry(kind, name, flags, at + header, used, unpacked, at, size))
         at += header + size
     return entries, end
 
@@ -76,6 +80,30 @@ def unpack(data: Buffer, entry: Entry) -> bytes:
     if unpacked is None or len(unpacked) != entry.unpacked_size:
         raise Damaged(f"{where} does not decompress")
     return unpacked
+
+
+def repack(data: bytearray, entry: Entry, content: bytes) -> bool:
+    """Puts content of the same length in an entry's place. False if it compresses too little."""
+    payload = content
+    if entry.flags & (_LZ4 | _ZSTD):
+        payload = _to_zstd(content) if entry.flags & _ZSTD else _to_lz4(content)
+        if len(payload) > entry.room:
+            return False
+        _PACKED_SIZE.pack_into(data, entry.header + _PACKED_SIZE_AT, len(payload))
+    data[entry.offset : entry.offset + entry.room] = payload.ljust(entry.room, b"\0")
+    return True
+
+
+def _to_zstd(content: bytes) -> bytes:
+    import zstandard
+
+    return zstandard.ZstdCompressor(level=19).compress(content)
+
+
+def _to_lz4(content: bytes) -> bytes:
+    import lz4.block
+
+    return bytes(lz4.block.compress(content, "high_compression", compression=12, store_size=False))
 
 
 def _from_zstd(payload: bytes, size: int) -> bytes | None:

@@ -29,18 +29,23 @@ def decode(kernel: Kernel) -> list[Instruction]:
 
 def decode_all(kernels: Sequence[Kernel]) -> list[list[Instruction]]:
     """Far faster than one at a time."""
-    words = [_words(kernel.code) for kernel in kernels]
-    keys = [_words(_meaning(kernel.code)) for kernel in kernels]
+    return decode_codes([(kernel.arch, kernel.code) for kernel in kernels])
+
+
+def decode_codes(codes: Sequence[tuple[str, bytes]]) -> list[list[Instruction]]:
+    """For each architecture and its code."""
+    words = [_words(code) for _, code in codes]
+    keys = [_words(_meaning(code)) for _, code in codes]
     distinct: dict[str, dict[bytes, bytes]] = {}
-    for kernel, own_keys, own_words in zip(kernels, keys, words, strict=True):
-        distinct.setdefault(kernel.arch, {}).update(zip(own_keys, own_words, strict=True))
+    for (arch, _), own_keys, own_words in zip(codes, keys, words, strict=True):
+        distinct.setdefault(arch, {}).update(zip(own_keys, own_words, strict=True))
     known = {
         arch: dict(zip(found, operations(arch, list(found.values())), strict=True))
         for arch, found in distinct.items()
     }
     return [
-        _instructions(own_words, map(known[kernel.arch].__getitem__, own_keys))
-        for kernel, own_keys, own_words in zip(kernels, keys, words, strict=True)
+        _instructions(own_words, map(known[arch].__getitem__, own_keys))
+        for (arch, _), own_keys, own_words in zip(codes, keys, words, strict=True)
     ]
 
 
