@@ -37,6 +37,13 @@ class Examiner {
     return steadied([&] { return passed(c, entry, next_coverage(c), runner_.random()).seconds; });
   }
 
+  // A hash of every output word, right or wrong, for inputs that never vary. 0 with no Output.
+  Count digest(Case& c, Entry entry) {
+    return runner_.sample(c, Runner::whole, 1, [&](auto stream) {
+      return c.launch_watched(entry, stream), false;
+    }).later_checksum;
+  }
+
   // 0 where the yardstick is not installed.
   double time_yardstick(Case& c) {
     return steadied([&] {

@@ -50,7 +50,7 @@ class Server {
         states += format(R"(, "flops": %.17g, "pipe": "%s")", timed.flops, timed.pipe);
       states += "}";
     }
-    return R"({"protocol": 1, "profile": true, "yardstick": )" +
+    return R"({"protocol": 1, "profile": true, "digest": true, "yardstick": )" +
            json_string(bench::benchmark.yardstick) + R"(, "states": [)" + states + "]}";
   }
 
@@ -65,6 +65,11 @@ class Server {
       const State& state = states_.at(std::stoul(line));
       const Entry entry = find(side, *state.plan);
       return format(R"({"seconds": %.9g})", examiner().time(*state.timed, entry));
+    }
+    if (command == "digest") {
+      const State& state = states_.at(std::stoul(line));
+      const Count sum = examiner().digest(*state.timed, find(side, *state.plan));
+      return sum ? format(R"({"digest": "%016llx"})", sum) : R"({"digest": null})";
     }
     if (command == "load") load(side, line);
     else if (command == "validate") validate(side);

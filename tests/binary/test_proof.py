@@ -199,7 +199,9 @@ def test_ptxas_leaves_no_more_than_the_distances_that_count_as_enough(build, arc
                 if is_plain(each, arch):
                     wrote[register] = now, each.op.opcode
             now += each.control.stall
-    assert {"FFMA", "STG", "STS", "MUFU", "SHFL", "HMMA", "LOP3"} <= {b for a, b in least if a == "FFMA"}
+    assert {"FFMA", "STG", "STS", "MUFU", "SHFL", "HMMA", "LOP3"} <= {
+        b for a, b in least if a == "FFMA"
+    }
     for (source, sink), cycles in least.items():
         enough = DISTANCES[source]
         assert cycles <= (enough.chain if sink == source else enough.result), (source, sink)

@@ -66,10 +66,6 @@ def results(
 
 
 def _metric(benchmark: str | None, keys: dict[str, Any]) -> Metric:
-    from pydantic import ValidationError
-
-    from autocuda.project.metric import Metric
-
     if benchmark is not None:
         keys = _keys_in_layout(benchmark) | keys
     elif "pattern" in keys:
@@ -81,6 +77,15 @@ def _metric(benchmark: str | None, keys: dict[str, Any]) -> Metric:
             "The wall format has no file to read: autocuda times the run command itself. To read "
             "what the command prints, use --format regex with --pattern."
         )
+    return metric_from(keys)
+
+
+def metric_from(keys: dict[str, Any]) -> Metric:
+    """`keys` were given as flags."""
+    from pydantic import ValidationError
+
+    from autocuda.project.metric import Metric
+
     try:
         return Metric.model_validate(keys)
     except ValidationError as error:

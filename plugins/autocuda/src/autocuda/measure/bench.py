@@ -70,6 +70,9 @@ class Session(Protocol):
         YARDSTICK may be among the sides; its values are left out where there is none.
         """
 
+    def digests(self, side: str, survey: Survey) -> dict[str, str]:
+        """For each state, text that is the same exactly when the output for fixed inputs is."""
+
     def workload(self, side: str, state: str | None, survey: Survey) -> Workload:
         """It outlasts the session. With no state, a whole run is not narrowed."""
 

@@ -107,7 +107,7 @@ class _Session:
         self._process = shell.talk_to(server, self._log)
         self._survey: Survey | None = None
         self._indices: dict[str, int] = {}
-        self._server, self._can_mark = server, False
+        self._server, self._can_mark, self._can_digest = server, False, False
         self._modules: dict[str, Path] = {}
 
     def ready(self) -> None:
@@ -136,14 +136,13 @@ class _Session:
     def sample(self, sides: Sequence[str], survey: Survey) -> Round:
         values: Round = {side: {} for side in sides}
         for state in survey.states:
-            if state not in self._indices:
-                raise self._failure(f"the server no longer has the state {state}")
+            index = self._index(state)
             for side in sides:
                 if side != YARDSTICK:
                     with self._shell.watch.timing(side):
-                        seconds = self._ask(f"time {side} {self._indices[state]}").get("seconds")
+                        seconds = self._ask(f"time {side} {index}").get("seconds")
                 elif survey.yardstick:
-                    seconds = self._ask(f"yardstick {self._indices[state]}").get("seconds")
+                    seconds = self._ask(f"yardstick {index}").get("seconds")
                     if seconds is None:
                         continue
                 else:
@@ -154,10 +153,23 @@ class _Session:
                     raise self._failure(str(problem)) from None
         return values
 
+    def digests(self, side: str, survey: Survey) -> dict[str, str]:
+        if not self._can_digest:
+            reason = (
+                f"the server of {self._name} has no `digest` command, so no patch can be shown to "
+                "leave its output bit-identical; add one as docs/paired-protocol.md says"
+            )
+            raise Failure("rejected", reason)
+        found = {}
+        for state in survey.states:
+            digest = self._ask(f"digest {side} {self._index(state)}").get("digest")
+            if not digest or not isinstance(digest, str):
+                raise self._failure(f"the server gave no digest for {state}")
+            found[state] = digest
+        return found
+
     def workload(self, side: str, state: str | None, survey: Survey) -> Workload:
-        if state not in self._indices:
-            raise self._failure(f"the server no longer has the state {state}")
-        order = f"{'profile' if self._can_mark else 'time'} {CANDIDATE} {self._indices[state]}"
+        order = f"{'profile' if self._can_mark else 'time'} {CANDIDATE} {self._index(state)}"
         command = _fed(self._server, self._modules[side], order)
         return Workload(command, self._folder, isolated=True, marked=self._can_mark)
 
@@ -170,10 +182,16 @@ class _Session:
         if self._log == self._first_log and not self._shell.machine.read(self._log, 1):
             self._shell.machine.remove(self._log)
 
+    def _index(self, state: str | None) -> int:
+        if state not in self._indices:
+            raise self._failure(f"the server no longer has the state {state}")
+        return self._indices[state]
+
     def _read_greeting(self, greeting: dict[str, Any]) -> Survey:
         if greeting.get("protocol") != PROTOCOL:
             raise self._failure(f"the server does not speak paired protocol {PROTOCOL}")
         self._can_mark = greeting.get("profile") is True
+        self._can_digest = greeting.get("digest") is True
         survey, described = Survey({}, yardstick=greeting.get("yardstick")), {}
         with suppress(KeyError, TypeError, AttributeError):
             for state in greeting["states"]:

@@ -1,5 +1,6 @@
 """The bench for any project: it alternates whole runs of the layout's commands."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -74,6 +75,8 @@ class _Session:
             self._step = Step("the run", both, timeout, "validation_error")
         elif check:
             self._check = Step("validation", check, timeout, "validation_error")
+        digest = benchmark.digest
+        self._digest = digest and Step("`digest`", digest, timeout, "runtime_error")
         self._sides: dict[str, tuple[Version, Path]] = {}
         self._unused: dict[str, Results] = {}  # from a run that was made to validate
         self._readings: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -117,6 +120,30 @@ class _Session:
         for state in survey.states:
             self._require_usual_count(state)
         return values
+
+    def digests(self, side: str, survey: Survey) -> dict[str, str]:
+        """One command stands for all the states."""
+        if not self._digest:
+            reason = (
+                f"{self._name} has no `digest` command, so no patch can be shown to leave its "
+                "output bit-identical; add one to the layout, and start a campaign from here"
+            )
+            raise Failure("rejected", reason)
+        (version, logs), machine = self._sides[side], self._shell.machine
+        log, out = logs / f"{self._name}.digest.log", Path("/tmp") / f"autocuda-{uuid4().hex}"
+        to_file = "{out}" in self._digest.command.command
+        try:
+            step = replace(self._digest, read=not to_file)
+            data = self._shell.run(step, version.folder, log, out).output
+            if to_file and machine.exists(out):
+                if machine.size(out) > MAX_BYTES:
+                    raise Failure("runtime_error", "`digest` wrote over 256 MiB; hash it", log)
+                data = machine.read(out, MAX_BYTES)
+        finally:
+            machine.remove(out)
+        if not data.strip():
+            raise Failure("runtime_error", "`digest` gave no output", log)
+        return dict.fromkeys(survey.states, hashlib.sha256(data).hexdigest())
 
     def workload(self, side: str, state: str | None, survey: Survey) -> Workload:
         run, folder = self._step.command, self._sides[side][0].folder

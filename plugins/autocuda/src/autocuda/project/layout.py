@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from autocuda.errors import Refusal
-from autocuda.project import LAYOUT_FILE
+from autocuda.project import LAYOUT_FILE, recipe_owner
 from autocuda.project.fields import (
     Command,
     Environment,
@@ -79,6 +79,7 @@ class Benchmark(Strict):
     build: Command | None = None
     check: Command | None = Field(default=None, alias="validate")
     run: Command | None = None
+    digest: Command | None = None
     results: ProjectPath | None = None
     metric: Metric | None = None
     paired: Paired | None = None
@@ -93,6 +94,8 @@ class Benchmark(Strict):
                 raise ValueError(
                     "paired takes the place of build, validate, run, results and metric"
                 )
+            if self.digest:
+                raise ValueError("a paired benchmark's server gives the digest; leave this one out")
         elif missing := [key for key in ("run", "metric") if getattr(self, key) is None]:
             raise ValueError(f"add {' and '.join(missing)}")
         elif self.run and not self.check and not self.run.has_patterns:
@@ -110,7 +113,7 @@ class Benchmark(Strict):
 
     def commands(self) -> list[Command]:
         paired = [self.paired.server, self.paired.module] if self.paired else []
-        return [step for step in (*paired, self.build, self.check, self.run) if step]
+        return [step for step in (*paired, self.build, self.check, self.run, self.digest) if step]
 
 
 class Layout(Strict):
@@ -161,10 +164,18 @@ class Layout(Strict):
         return self.model_copy(update={"benchmarks": chosen})
 
     def edited_by(self, paths: list[str]) -> list[Benchmark]:
-        """The benchmarks for which any of these files is editable, in whole or in part."""
+        """The benchmarks for which any of these files is editable, in whole or in part.
+
+        A benchmark's recipes always are, since the referee proves them.
+        """
         never = [LAYOUT_FILE, *self.inputs, *self.rewritten]
         paths = [path for path in paths if not matches(path, never)]
-        return [b for b in self.benchmarks if any(matches(path, b.patterns) for path in paths)]
+        owners = set(map(recipe_owner, paths))
+        return [
+            benchmark
+            for benchmark in self.benchmarks
+            if benchmark.name in owners or any(matches(p, benchmark.patterns) for p in paths)
+        ]
 
     def entries_for(self, path: str) -> list[Editable]:
         return [entry for b in self.edited_by([path]) for entry in b.entries_for(path)]

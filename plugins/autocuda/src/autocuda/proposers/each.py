@@ -21,7 +21,7 @@ def propose_each(
     if inside := [f for f in files if any(f.resolve() == repo.root / path for path in edit.paths)]:
         raise Refusal(f"{inside[0]} is itself editable. Keep the versions in another folder.")
     require_no_edit(edit, "--each needs a clean working tree")
-    modes = {p: mode for p, mode in repo.entries("HEAD").items() if setting.layout.is_editable(p)}
+    modes = {p: mode for p, mode in repo.entries("HEAD").items() if setting.layout.entries_for(p)}
     target = target or _guess_target(list(modes), files)
     if target not in modes:
         raise Refusal(f"{target} is no editable file. Give --as one of: {name_some(list(modes))}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autocuda.errors import Refusal, name_some
+from autocuda.project import recipe_owner
 from autocuda.referee.edits import require_no_edit
 from autocuda.referee.export import PATCHES
 from autocuda.referee.git import GitError, Repository
@@ -36,7 +37,8 @@ def propose_replay(setting: Setting, folder: Path) -> list[Candidate]:
         raise Refusal(f"{folder} holds no NNNN-idea.patch file. `autocuda export` writes them.")
     require_no_edit(setting.edit(), "A replay needs a clean working tree")
     tree, candidates = repo.tree_of("HEAD"), []
-    for patch in patches[_already_applied(repo, tree, patches) :]:
+    done, tree = _but_for_recipes(setting, patches) or (_already_applied(repo, tree, patches), tree)
+    for patch in patches[done:]:
         try:
             before, tree = tree, repo.apply(tree, patch.diff)
         except GitError as error:
@@ -55,6 +57,19 @@ def propose_replay(setting: Setting, folder: Path) -> list[Candidate]:
     if not candidates:
         raise Refusal(f"The head already holds every patch in {folder}. Run `autocuda finish`.")
     return candidates
+
+
+def _but_for_recipes(setting: Setting, patches: list[_Patch]) -> tuple[int, str] | None:
+    """How many patches the head holds, and their tree, if it has derived its own recipes."""
+    repo, found = setting.campaign.repo, None
+    held = set(filter(recipe_owner, repo.entries("HEAD")))
+    with suppress(GitError):
+        tree = repo.tree_of(setting.start["baseline"])
+        for count, patch in enumerate(patches if held else [], 1):
+            tree = repo.apply(tree, patch.diff)
+            if held.issuperset(repo.changed(tree, "HEAD")):
+                found = count, tree
+    return found
 
 
 def _already_applied(repo: Repository, head: str, patches: list[_Patch]) -> int:

@@ -101,6 +101,7 @@ def measure_baseline(
     with stopwatch(baseline.seconds, "validate"):
         arena.sanitize(build, names)
     assert build.slot
+    baseline.notes += build.notes
     baseline.written = arena.slots.written(build.slot)
     baseline.side_effects = arena.slots.side_effects(build.slot)
     _require_known(axes, whole)

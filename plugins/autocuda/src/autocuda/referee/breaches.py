@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from autocuda.errors import name_some
-from autocuda.project import regions
+from autocuda.project import recipe_owner, regions
 from autocuda.project.layout import Benchmark, Layout
 from autocuda.project.sources import (
     code_of,
@@ -46,7 +46,8 @@ def first_breach(repo: Repository, layout: Layout, head: str, tree: str) -> str 
     if links := [path for path, mode in modes.items() if mode == _LINK]:
         return f"{links[0]} is a symbolic link, so the commit would not hold what was timed"
     try:
-        changes = [_change(layout, p, repo.read(head, p), repo.read(tree, p)) for p in modes]
+        sources = [path for path in modes if not recipe_owner(path)]
+        changes = [_change(layout, p, repo.read(head, p), repo.read(tree, p)) for p in sources]
         for benchmark in layout.benchmarks:
             _require_fair(benchmark, [c for c in changes if benchmark.entries_for(c.path)])
     except _Breach as breach:
@@ -65,7 +66,7 @@ def region_breach(layout: Layout, path: str, old: bytes | None, new: bytes) -> s
 
 def _change(layout: Layout, path: str, old: bytes | None, new: bytes | None) -> _Change:
     entries, texts = layout.entries_for(path), [decode(old or b""), decode(new or b"")]
-    if not all(entry.is_region for entry in entries):
+    if not entries or not all(entry.is_region for entry in entries):
         return _Change(path, *texts)
     try:
         before, after = (regions.split(text, entries) for text in texts)

@@ -5,14 +5,19 @@ from __future__ import annotations
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autocuda.errors import Failure
 from autocuda.measure.bench import Bench, Version
 from autocuda.measure.shell import Shell, Step
+from autocuda.project import RECIPE_FOLDER
 from autocuda.project.layout import Layout
 from autocuda.referee.slots import Slot, Slots
+
+if TYPE_CHECKING:
+    from autocuda.referee.sass.patching import Fitted
 
 _MISSED_EDIT = (
     "the build wrote nothing after this edit, so it was done again from scratch; "
@@ -35,6 +40,7 @@ class Build:
     failure: Failure | None = None
     seconds: float = 0.0
     missed_edit: bool = False
+    recipes: list[Fitted] = field(default_factory=list)
 
     @property
     def version(self) -> Version:
@@ -46,7 +52,9 @@ class Build:
 
     @property
     def notes(self) -> list[str]:
-        return [_MISSED_EDIT] if self.missed_edit else []
+        stale = [each.path for each in self.recipes if each.status == "stale"]
+        notes = [f"{path} is stale, and was not applied" for path in stale]
+        return [_MISSED_EDIT, *notes] if self.missed_edit else notes
 
 
 @dataclass(frozen=True)
@@ -83,9 +91,19 @@ class Builder:
                 if make_all(watch=incremental and self.slots.must_recompile(slot, build.tree)):
                     slot.tree, build.missed_edit = None, True
                     make_all(watch=False)
+                build.recipes = self._patch(slot, benches)
         except Failure as failure:
             build.failure = failure
         build.seconds = time.monotonic() - began
+
+    def _patch(self, slot: Slot, benches: list[Bench]) -> list[Fitted]:
+        folder = slot.version.folder / RECIPE_FOLDER
+        if not (names := [bench.name for bench in benches if (folder / bench.name).is_dir()]):
+            return []
+        from autocuda.referee.sass.patching import Patcher  # slow to load
+
+        benchmarks = self.layout.select(names).benchmarks
+        return [each for own in benchmarks for each in Patcher(self.slots).patch(slot, own)]
 
     def _check_out(self, slot: Slot, build: Build) -> None:
         new = slot.tree is None

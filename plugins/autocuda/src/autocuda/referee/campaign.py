@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autocuda.errors import Refusal
 from autocuda.measure.lock import FileLock
-from autocuda.project import LAYOUT_FILE
+from autocuda.project import LAYOUT_FILE, recipe_owner
 from autocuda.referee.git import GitError, Repository
 from autocuda.referee.ledger import Ledger, Record, write_atomically
 from autocuda.referee.limits import KEPT
@@ -234,6 +234,7 @@ def trial_record(pending: Pending, verdict: Record) -> Record:
     return {
         "event": "trial",
         "trial": pending.trial,
+        "kind": "sass" if pending.paths and all(map(recipe_owner, pending.paths)) else "source",
         "message": pending.message,
         **blank,
         "states": {},

@@ -4,6 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from autocuda.errors import Refusal
+from autocuda.project import recipe_owner
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import KEPT
@@ -20,7 +21,7 @@ _FORMAT = (
 
 
 def export(campaign: Campaign, folder: Path, force: bool) -> Record:
-    """Where one file was changed in all, `best.<suffix>` holds it as the patches leave it."""
+    """Where one source was changed in all, `best.<suffix>` holds it as the patches leave it."""
     repo, standing = campaign.repo, campaign.ledger.standing()
     kept = [t for t in campaign.ledger.trials() if t["status"] in KEPT and t["trial"] > 0]
     if not kept:
@@ -34,6 +35,7 @@ def export(campaign: Campaign, folder: Path, force: bool) -> Record:
         files[f"{position:04}-{idea or 'trial'}.patch"] = patch
     patches = list(files)
     changed = repo.changed(standing.start["baseline"], standing.head)
+    changed = [path for path in changed if not recipe_owner(path)]
     if len(changed) == 1 and (content := repo.read(standing.head, changed[0])) is not None:
         files[f"best{PurePosixPath(changed[0]).suffix}"] = content
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, merge_rounds
 from autocuda.measure.watch import Disturbed
-from autocuda.project import LAYOUT_FILE
+from autocuda.project import LAYOUT_FILE, RECIPE_FOLDER
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
@@ -60,6 +60,12 @@ def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> 
         else:
             record |= {"ok": True, "merge": _merge(campaign, start) if record["kept"] else None}
             arena.slots.clear()
+    for name in dict.fromkeys(each.benchmark for each in head.recipes):
+        record["notes"].append(
+            f"the head was timed with the recipes in {RECIPE_FOLDER}/{name}; a build must end with "
+            f"`autocuda sass --apply {RECIPE_FOLDER}/{name} --cubin BUILT-FILE` to be as fast"
+        )
+    record["notes"] += head.notes
     if unjudged := setting.edit().paths:
         record["notes"].append(
             f"edits to {name_some(unjudged)} are unjudged, and not on the branch"

@@ -142,6 +142,12 @@ class Repository:
             self.run("update-index", "--add", "--cacheinfo", mode, blob, path, env=env)
             return self.text("write-tree", env=env)
 
+    def without(self, tree: str, paths: list[str]) -> str:
+        with self.scratch_index(tree) as env:
+            options = "--force-remove", "-z", "--stdin"
+            self.run("update-index", *options, env=env, stdin=_nul_separated(paths))
+            return self.text("write-tree", env=env)
+
     def apply(self, tree: str, patch: bytes, *options: str) -> str:
         """That tree, patched. Raises GitError if the patch does not fit."""
         with self.scratch_index(tree) as env:

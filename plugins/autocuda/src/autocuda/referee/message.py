@@ -1,7 +1,7 @@
 """The commit message of a kept trial: the proposer's words, then the evidence."""
 
 from autocuda.referee.ledger import Record
-from autocuda.report.changes import binary_lines
+from autocuda.report.changes import binary_lines, recipe_lines
 from autocuda.report.figures import speedup_with_interval, state_table
 from autocuda.text import printable
 
@@ -22,6 +22,7 @@ def commit_message(text: str, number: int, verdict: Record) -> str:
         "",
         *state_table(verdict["states"]),
         *binary_lines(verdict, most=None),
+        *recipe_lines(verdict),
         "",
         f"Autocuda-Trial: {number}",
         f"{STATUS_TRAILER}{verdict['status']}",

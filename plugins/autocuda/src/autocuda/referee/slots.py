@@ -50,7 +50,7 @@ class Slot:
 
 class Slots:
     def __init__(self, repo: Repository, campaign_folder: Path, start: Record) -> None:
-        self._repo, self._start = repo, start
+        self._repo, self._start, self.campaign_folder = repo, start, campaign_folder
         self.folder = campaign_folder / ".slots"
         self._seed = self.folder / "seed"
 
@@ -113,6 +113,9 @@ class Slots:
         self._git(slot, "update-index", "-q", "--ignore-submodules", "--refresh")
         changed = os.fsdecode(self._git(slot, "diff-files", "--name-only", "-z")).split("\0")[:-1]
         return [path for path in changed if path not in self._start["submodules"]]
+
+    def tracked(self, slot: Slot) -> set[Path]:
+        return {slot.version.folder / path for path in self._repo.entries(slot.tree or "")}
 
     def written(self, slot: Slot) -> list[str]:
         """The tracked files that were written since the checkout, if only with what they held."""

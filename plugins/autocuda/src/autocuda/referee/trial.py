@@ -12,6 +12,8 @@ from functools import partial
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
 from autocuda.measure.watch import Disturbed
+from autocuda.project import recipe_owner
+from autocuda.project.layout import Benchmark
 from autocuda.project.sources import dialect
 from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.breaches import first_breach
@@ -99,10 +101,14 @@ class _Trial:
         """Saves the candidate, before anything can go wrong."""
         candidate, head = self.candidate, standing.head
         self.began, self.standing = time.monotonic(), standing
-        paths = self.repo.changed(head, candidate.tree)
         seen = candidate.tree if candidate.in_working_tree else candidate.built_on or head
-        self.pending = Pending(self.number, candidate.message, head, paths, seen, candidate.revert)
-        self.campaign.begin(self.pending, self.repo.diff(head, candidate.tree))
+        self.pending = Pending(self.number, candidate.message, head, [], seen, candidate.revert)
+        self._save()
+
+    def _save(self) -> None:
+        """The build's tree, which is the candidate's until a stale recipe has been replaced."""
+        self.pending.paths = self.repo.changed(self.pending.base, self.build.tree)
+        self.campaign.begin(self.pending, self.repo.diff(self.pending.base, self.build.tree))
 
     def broken_rule(self, head: str) -> str | None:
         if head not in self._breaches:
@@ -124,12 +130,14 @@ class _Trial:
             verdict = {"status": "runtime_error", "reason": reason, "interrupted": True}
         if self.binary:
             verdict["binary"] = self.binary
+        if recipes := self._changed_recipes():
+            verdict["recipes"] = recipes
         verdict["environment"] = self.arena.environment()
         verdict["notes"] = self.candidate.notes + self.build.notes
         verdict["notes"] += machine_notes(verdict["environment"])
         if verdict["status"] in KEPT:
             message = commit_message(self.pending.message, self.number, verdict)
-            verdict["commit"] = self.repo.commit(self.candidate.tree, self.pending.base, message)
+            verdict["commit"] = self.repo.commit(self.build.tree, self.pending.base, message)
         verdict["seconds"] = self.seconds | {"total": round(time.monotonic() - self.began, 3)}
         return self.campaign.conclude(self.pending, verdict)
 
@@ -147,6 +155,14 @@ class _Trial:
         sides = {INCUMBENT: incumbent.version, CANDIDATE: self.build.version}
         benchmarks = self.setting.layout.edited_by(paths)
         surveys = {benchmark.name: self.setting.surveys[benchmark.name] for benchmark in benchmarks}
+        if self.build.recipes:
+            with stopwatch(self.seconds, "sass"):
+                self._settle_recipes(incumbent, benchmarks)
+            if not self.pending.paths:
+                return {
+                    "status": "unchanged",
+                    "reason": "no new recipe takes the stale one's place",
+                }
         if reason := self._compare_binaries(incumbent):
             return {"status": "unchanged", "reason": reason}
 
@@ -164,6 +180,29 @@ class _Trial:
                 with stopwatch(self.seconds, "sanitize"):
                     self.arena.sanitize(self.build, list(surveys))
         return verdict
+
+    def _settle_recipes(self, incumbent: Build, benchmarks: list[Benchmark]) -> None:
+        from autocuda.referee.sass.desk import Desk  # slow to load
+        from autocuda.referee.sass.renewal import renew, require_identical
+
+        for benchmark in benchmarks:
+            desk = Desk(self.setting, self.arena, self.build, benchmark)
+            if any(each.status == "stale" for each in desk.fitted()):
+                renew(desk, incumbent, self.candidate.notes)
+                self._save()
+            edited = [each for each in desk.fitted() if each.path in self.pending.paths]
+            if new := [each.recipe for each in edited if each.status != "other_arch"]:
+                require_identical(desk, new)
+
+    def _changed_recipes(self) -> list[Record]:
+        fitted = {each.path: each for each in self.build.recipes}
+        return [
+            {"path": path, "status": "removed", "plan": None}
+            if path not in fitted
+            else {"path": path, "status": fitted[path].status, "plan": fitted[path].recipe.plan}
+            for path in self.pending.paths
+            if recipe_owner(path) and (path in fitted or not self.repo.read(self.build.tree, path))
+        ]
 
     def _compare_binaries(self, incumbent: Build) -> str | None:
         """Returns the reason, if there is no need to measure."""
@@ -242,7 +281,8 @@ class _Trial:
             return False
         sizes, suffixes = [], []
         for tree in (self.pending.base, self.candidate.tree):
-            files = {path: self.repo.read(tree, path) for path in self.pending.paths}
+            sources = (path for path in self.pending.paths if not recipe_owner(path))
+            files = {path: self.repo.read(tree, path) for path in sources}
             sizes.append(sum(len(content or b"") for content in files.values()))
             suffixes.append(
                 {dialect(p, content) for p, content in files.items() if content is not None}

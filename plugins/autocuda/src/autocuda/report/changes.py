@@ -22,6 +22,14 @@ def binary_lines(trial: Result, most: int | None = _MOST_LINES) -> list[str]:
     return [*lines, f"  binary: and {counted(rest, 'more kernel')}"] if rest else lines
 
 
+def recipe_lines(trial: Result) -> list[str]:
+    words = {"removed": "removed", "stale": "stale", "other_arch": "for another architecture"}
+    return [
+        "  recipe: " + one_line(f"{each['path']}: {words.get(each['status'], each['plan'])}")
+        for each in trial.get("recipes", [])
+    ]
+
+
 def change_in_words(change: Result) -> str:
     old, new = (figures_in_words(change[side]) if change[side] else {} for side in ("old", "new"))
     if not new:

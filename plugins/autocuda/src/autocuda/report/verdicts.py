@@ -3,7 +3,7 @@
 from typing import Any
 
 from autocuda.errors import name_some
-from autocuda.report.changes import binary_lines
+from autocuda.report.changes import binary_lines, recipe_lines
 from autocuda.report.figures import speedup, speedup_with_interval, state_table, table
 from autocuda.text import one_line
 
@@ -29,7 +29,7 @@ def show_trial(trial: Record, with_idea: bool = False) -> str:
         lines.append("  speedup comes from paired samples; before and after are each side's median")
     if unclear := [name for name, state in trial["states"].items() if _is_noise(state)]:
         lines.append(f"  may be noise, as the interval includes 1x: {one_line(name_some(unclear))}")
-    return "\n".join(lines + binary_lines(trial) + _remarks(trial))
+    return "\n".join(lines + binary_lines(trial) + recipe_lines(trial) + _remarks(trial))
 
 
 def _is_noise(state: Record) -> bool:

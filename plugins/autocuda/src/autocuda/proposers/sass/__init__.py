@@ -1,0 +1,1 @@
+"""The rewriter as a proposer: for a campaign's incumbent, or for one compiled file."""

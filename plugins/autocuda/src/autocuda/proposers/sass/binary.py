@@ -1,0 +1,159 @@
+"""`autocuda sass --cubin`: patches a copy of one compiled file, with no campaign."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from autocuda.binary.architectures import number_of
+from autocuda.binary.files.inputs import blaming
+from autocuda.binary.names import matches, short_name
+from autocuda.binary.recipes.applying import forced_jit, read_image, with_recipes, write_like
+from autocuda.binary.recipes.images import Image
+from autocuda.binary.recipes.recipe import Recipe
+from autocuda.binary.rewrite.plans import Rewriter
+from autocuda.binary.rewrite.targets import rewriters
+from autocuda.errors import Failure, Refusal, name_some
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, Version
+from autocuda.measure.gpu import Gpu, choose_gpu
+from autocuda.measure.machine import LocalMachine
+from autocuda.measure.shell import Shell
+from autocuda.measure.watch import Watch
+from autocuda.measure.whole_runs import WholeRunBench
+from autocuda.project.layout import Benchmark
+from autocuda.project.metric import Metric
+from autocuda.proposers.sass.model import NOTHING_TO_REWRITE, by_the_model
+from autocuda.referee.arena import Progress
+from autocuda.referee.ledger import Record, write_atomically
+from autocuda.referee.limits import KEPT, Limits
+from autocuda.referee.sampling import FEWEST_ROUNDS, Contest, Sampler, Scoring, looks_for
+from autocuda.referee.sass.search import Search
+from autocuda.referee.sass.track import Ground, Track
+from autocuda.referee.setting import with_units
+from autocuda.referee.verdict import Rules
+
+MOST_MODELLED = 16  # kernels
+
+
+@dataclass(frozen=True)
+class Commands:
+    """The user's. In both, `{}` stands for the file under test, and `{dir}` for its folder."""
+
+    run: str
+    digest: str
+    metric: Metric
+    budget: float | None
+
+
+@dataclass(frozen=True)
+class Job:
+    file: Path
+    kernel: str | None
+    arch: str | None
+    out: Path | None
+    recipes: Path | None  # a folder for them
+
+
+def patch_file(job: Job, commands: Commands | None, progress: Progress) -> Record:
+    """With `commands`, nothing is written unless the copy is shown to be faster."""
+    image, gpu = read_image(job.file), choose_gpu() if commands else None
+    arch = job.arch or (gpu and f"sm_{gpu.arch}")
+    with blaming(image.name):
+        found = _targets(image, job.kernel, number_of(arch) if arch else None)
+    if commands:
+        result, recipes = _measured(image, found, commands, gpu, progress)
+    else:
+        if len(found) > MOST_MODELLED:
+            raise Refusal(
+                f"{len(found)} kernels could be patched. Name up to {MOST_MODELLED} with --kernel."
+            )
+        progress("rewriting and proving")
+        chosen = list(map(by_the_model, found))
+        result = {"kernels": [record for record, _ in chosen], "notes": [], "verdict": None}
+        recipes = [recipe for _, recipe in chosen if recipe]
+    written = bool(job.out and (recipes or not commands))
+    if job.out and written:
+        write_like(job.out, with_recipes(image, recipes).data, job.file)
+    saved = [job.recipes / recipe.file_name for recipe in recipes] if job.recipes else []
+    for path, recipe in zip(saved, recipes, strict=False):
+        write_atomically(path, recipe.text().encode())
+    return result | {"out": str(job.out) if written else None, "recipes": list(map(str, saved))}
+
+
+def _targets(image: Image, kernel: str | None, arch: int | None) -> list[Rewriter]:
+    if found := rewriters([image], arch, lambda each: matches(each.name, kernel)):
+        return found
+    names = [each.name for number in image.architectures for each in image.kernels(number)]
+    if not names:
+        raise Refusal(
+            f"{image.name} holds no linked kernel. With -rdc, patch what is linked from it."
+        )
+    if not any(matches(name, kernel) for name in names):
+        some = name_some(sorted({short_name(name)[:60] for name in names}))
+        raise Refusal(f"No kernel in {image.name} matches {kernel!r}. It has {some}.")
+    which = f"that matches {kernel!r}" if kernel else f"in {image.name}"
+    raise Refusal(f"No kernel {which} {NOTHING_TO_REWRITE}")
+
+
+def _measured(
+    image: Image, found: list[Rewriter], commands: Commands, gpu: Gpu | None, progress: Progress
+) -> tuple[Record, list[Recipe]]:
+    if why := forced_jit(os.environ):
+        raise Refusal(f"{why}. Unset it.")
+    source, machine = Path(image.name), LocalMachine()
+    bench = WholeRunBench(
+        _benchmark(source.name, commands), Shell(machine, Path.cwd(), gpu, {}, Watch(gpu))
+    )
+    with tempfile.TemporaryDirectory(prefix="autocuda-") as scratch:
+        logs, sides = Path(scratch), {}
+        for side in (INCUMBENT, CANDIDATE):
+            (logs / side).mkdir()
+            shutil.copy(source, logs / side)
+            sides[side] = Version(logs / side, logs / side)
+
+        def opened() -> Sampler:
+            session = bench.open()
+            for side, version in sides.items():
+                session.load(side, version, logs)
+            return lambda order: session.sample(order, survey)
+
+        try:
+            machine.reserve(gpu.uuid if gpu else None, float("inf"))
+            (first := bench.open()).load(CANDIDATE, sides[CANDIDATE], logs)
+            survey, copy = first.survey(CANDIDATE), logs / CANDIDATE / source.name
+            ground = Ground(sides[CANDIDATE], survey, logs, bench.open, lambda: None, None)
+            with Track(ground, {copy: image}, []) as track:
+                search = Search(track, {}, progress)
+                search.run(found, commands.budget)
+            result: Record = {"kernels": search.kernels, "notes": search.notes, "verdict": None}
+            if not (recipes := list(search.recipes.values())):
+                return result, []
+            progress("timing the patched copy against the original")
+            write_like(copy, with_recipes(image, recipes).data, copy)
+            rates = frozenset(survey.states if survey.better == "higher" else ())
+            contest = Contest(Rules(Limits()), looks_for(paired=False), Scoring(rates))
+            decision = contest.run(opened(), opened)
+        except Failure as failure:
+            raise Refusal(f"Nothing was patched, as {failure.reason}.") from None
+        finally:
+            machine.halt()
+    figures = [each for each in contest.stages if len(each.rounds) >= FEWEST_ROUNDS][-1].summary()
+    figures["states"] = with_units(figures["states"], {"": survey})
+    result["verdict"] = {"status": decision.status, "reason": decision.reason, **figures}
+    return result, recipes if decision.status in KEPT else []
+
+
+def _benchmark(name: str, commands: Commands) -> Benchmark:
+    """Its commands start in a copy's folder, and run in the user's."""
+
+    def command(text: str) -> str:
+        text = text.replace("{}", f"{{dir}}/{shlex.quote(name)}").replace("{dir}", '"$copy"')
+        return f"copy=$PWD; cd {shlex.quote(str(Path.cwd()))} || exit; {text}"
+
+    run, digest = command(commands.run), command(commands.digest)
+    keys = {"name": "run", "editable": ["none"], "run": run, "validate": run, "digest": digest}
+    return Benchmark.model_validate(keys | {"metric": commands.metric})

@@ -1,0 +1,134 @@
+"""`autocuda sass` in a campaign: searches on the incumbent, and puts the winners to a trial."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from autocuda.binary.names import matches
+from autocuda.binary.recipes.applying import with_recipes
+from autocuda.binary.recipes.images import Image
+from autocuda.binary.rewrite.plans import Rewriter
+from autocuda.binary.rewrite.targets import rewriters
+from autocuda.errors import Failure, Refusal, name_some
+from autocuda.project import RECIPE_FOLDER
+from autocuda.proposers.sass.model import NOTHING_TO_REWRITE, by_the_model
+from autocuda.referee.arena import Arena, Progress, stopwatch
+from autocuda.referee.building import Build
+from autocuda.referee.edits import require_no_edit
+from autocuda.referee.ledger import Record
+from autocuda.referee.limits import KEPT
+from autocuda.referee.sass.desk import Desk
+from autocuda.referee.sass.patching import Patcher
+from autocuda.referee.sass.search import Search
+from autocuda.referee.setting import Setting
+from autocuda.referee.trial import Candidate, judge
+
+
+def plan_incumbent(setting: Setting, kernel: str | None, progress: Progress) -> Record:
+    """What the model would do. It runs nothing."""
+    with setting.arena(progress) as arena, _refusing():
+        targets = _targets(setting, arena, kernel)
+        progress("rewriting and proving")
+        found = [by_the_model(each)[0] for _, own in targets for each in own]
+    return {"kernels": found, "notes": []}
+
+
+def patch_incumbent(
+    setting: Setting,
+    kernel: str | None,
+    budget: float | None,
+    message: str | None,
+    progress: Progress,
+) -> Record:
+    """The caller holds the campaign's lock."""
+    require_no_edit(setting.edit(), "`sass` patches the incumbent")
+    began, seconds = time.monotonic(), dict[str, float]()
+    kernels, notes = list[Record](), list[str]()
+    with setting.arena(progress) as arena, _refusing(), stopwatch(seconds, "search"):
+        targets = _targets(setting, arena, kernel, will_measure=True)
+        head = tree = targets[0][0].build.tree
+        for desk, own in targets:
+            with desk.track() as track:
+                search = Search(track, desk.in_force(), progress, notes=notes)
+                search.run(own, budget and budget / len(targets))
+            kernels += [each | {"benchmark": desk.benchmark.name} for each in search.kernels]
+            if search.recipes != desk.in_force():
+                tree = desk.tree_with(tree, list(search.recipes.values()))
+    trial = None
+    if tree != head:
+        with stopwatch(seconds, "trial"):
+            [trial] = judge(setting, [Candidate(_message(kernels, message), tree)], progress)
+    seconds["total"] = round(time.monotonic() - began, 3)
+    summary = {"kernels": kernels, "notes": notes, "seconds": seconds}
+    summary["kept"] = bool(trial and trial["status"] in KEPT)
+    setting.campaign.ledger.append(
+        {"event": "sass", **summary, "trials": [trial["trial"]] if trial else []}
+    )
+    return summary | {"trial": trial}
+
+
+def _targets(
+    setting: Setting, arena: Arena, kernel: str | None, will_measure: bool = False
+) -> list[tuple[Desk, list[Rewriter]]]:
+    campaign, targets, refusals = setting.campaign, [], []
+    build = Build(campaign.repo.tree_of("HEAD"), campaign.folder / "sass")
+    arena.build([build], list(setting.surveys), lambda: will_measure)
+    if build.failure:
+        raise build.failure
+    for benchmark in setting.layout.benchmarks:
+        desk = Desk(setting, arena, build, benchmark)
+        try:
+            found = rewriters(_compiled(desk), desk.card, lambda each: matches(each.name, kernel))
+            targets += [(desk, found)] if found else []
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if not targets:
+        if len(refusals) == len(setting.layout.benchmarks):
+            raise refusals[0]
+        which = f"that matches {kernel!r}" if kernel else "of the incumbent"
+        raise Refusal(f"No kernel {which} {NOTHING_TO_REWRITE}")
+    return targets
+
+
+def _compiled(desk: Desk) -> list[Image]:
+    assert desk.build.slot
+    if not (built := Patcher(desk.arena.slots).images(desk.build.slot, desk.benchmark)):
+        raise Refusal(
+            f"The benchmark {desk.benchmark.name} runs no file with CUDA code that its `build` "
+            "made. Code that is compiled as it runs cannot be patched."
+        )
+    applied = list(desk.in_force().values())
+    return [
+        with_recipes(Image(image.data, path.name), applied, undo=True)
+        for path, image in built.items()
+    ]
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        log = f" See {failure.log}." if failure.log else ""
+        raise Refusal(f"The incumbent cannot be patched: {failure.reason}.{log}") from None
+
+
+def _message(kernels: list[Record], message: str | None) -> str:
+    faster = [each for each in kernels if each["outcome"] == "faster"]
+    names = name_some([each["short_name"][:40] for each in faster], 1)
+    lines = [message or f"Patch the machine code of {names}", ""]
+    for each in faster:
+        old, new = (
+            sum(b[f"conflicts_{when}"] for b in each["blocks"]) for when in ("before", "after")
+        )
+        lines += [
+            f"{each['short_name'][:80]}, the best of {len(each['measured'])} timed:",
+            f"  {each['plan']}",
+            f"  cycles lost to register banks, by the model: {old} -> {new}",
+        ]
+    lines += ["", "A build gets this gain only if it applies the recipes:"]
+    for name in dict.fromkeys(each["benchmark"] for each in faster):
+        lines.append(f"  autocuda sass --apply {RECIPE_FOLDER}/{name} --cubin BUILT-FILE")
+    return "\n".join(lines)
