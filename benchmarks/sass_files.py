@@ -11,7 +11,7 @@ from autocuda.measure.gpu import list_gpus
 from scratch import ROOT, Clone, print_row
 
 here = Clone(ROOT)
-PACKINGS = {"plain": [], "zstd": ["--compress-mode=size"], "lz4": ["--compress-mode=speed"]}
+PACKINGS = {"plain": [], "zstd": ["--compress-mode=balance"], "lz4": ["--compress-mode=speed"]}
 
 
 def build(out: Path, arch: str, packing: str) -> Path:

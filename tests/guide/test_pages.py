@@ -17,7 +17,7 @@ PUBLIC_NAMES = (
     "launch-overhead tail atomics synchronization tuning roofline ampere hopper blackwell cdna"
 )
 # | Change | 1.59x | memcpy T=F32 | H200 | memcpy/0001 |, where the state may be "overall".
-GAIN = re.compile(r"^\| [^|]+ \| ([\d.]+x) \| ([^|]+) \| ([^|]+) \| (\w+/\d{4}) \|$", re.M)
+GAIN = re.compile(r"^\| [^|]+ \| ([\d.]+x) \| ([^|]+) \| ([^|]+) \| ([\w-]+/\d{4}) \|$", re.M)
 # A fence may name the one target that its code needs: ```cuda sm_90a
 SNIPPET = re.compile(r"^```cuda(?: sm_(\w+))?\n(.*?)^```$", re.M | re.S)
 PLAIN_TARGET = "80"

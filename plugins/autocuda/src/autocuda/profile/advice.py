@@ -60,6 +60,7 @@ _ADVICE = {
     "fma": [
         ("Cut the arithmetic: reuse results, shorten polynomials, fuse into FMAs.", "pipes"),
         ("Give products of matrices to the tensor cores.", "tensor-cores"),
+        ("Let `autocuda sass` break the register-bank conflicts.", "register-banks"),
     ],
     "fp16": [("Work on __half2 pairs, or use the tensor cores.", "tensor-cores")],
     "alu": [("Use 32-bit indices, and no division by a variable inside loops.", "pipes"), _FEWER],

@@ -173,15 +173,15 @@ def _register_banks(case: Case) -> Iterator[Fix]:
         yield fix(
             "register-banks",
             f"{share:.0%} of its loops' instructions wait for a register bank",
-            "Vector loads and stores tie values to banks. Try scalar stores of the results, or "
-            "another order of the products.",
+            "Vector loads and stores tie values to banks. Let `autocuda sass` reorder the "
+            "products, or try scalar stores of the results.",
             confidence="low",
             harm=2 * share,
             evidence=[
                 case.at(line["offset"], f"{line['count']} conflicts")
                 for line in banks["by_line"][:4]
             ],
-            guide="stalls",
+            guide="register-banks",
         )
 
 

@@ -38,7 +38,8 @@ knows only what the ledger holds.
 3. Make one edit, right for every size, and run the trial. No state may be shown slower. Unless
    the verdict says "kept as", the files are back at the best version. `autocuda restore N` brings
    an edit back to mend, and `autocuda show N` prints it. To search constants, mark each with a
-   comment such as `// tune: 2, 4, 8`, and run `autocuda tune`. To compare whole versions of a file,
+   comment such as `// tune: 2, 4, 8`, and run `autocuda tune`. Once a loop of multiply-adds is
+   tuned, `autocuda sass` may gain a little more. To compare whole versions of a file,
    write them in that folder, and run `autocuda trial -m TEXT --each FILE...`.
 4. After three to six trials, record what you learnt with `autocuda note 'TEXT'`, and end with one
    sentence. Never resubmit a loser in the hope of luck, and never work round a check.
