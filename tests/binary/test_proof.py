@@ -35,7 +35,7 @@ def fault(build):
 
     def whole(block, before):
         stores = [made(f"STS.128 [RZ], R{r}") for r in (4, 8, 40, 44, 48, 52, 56)]
-        code = [*before, made("@P0 EXIT", 5), *block, made("@P0 EXIT", 5), *stores, made("EXIT")]
+        code = [*before, made("@P0 EXIT"), *block, made("@P0 EXIT", 5), *stores, made("EXIT")]
         return [Instruction(16 * n, *each) for n, each in enumerate(code)]
 
     def check(old, new, before=()):
@@ -47,6 +47,8 @@ def fault(build):
 A, B = made("FFMA R4, R2, R3, R4"), made("FFMA R5, R2, R6, R5")
 LOAD = made("LDS.64 R12, [R0]", write=0)
 END = fillers(10, 50)
+BAR = made("BAR.SYNC.DEFER_BLOCKING 0x0")
+NEAR, FAR = made("HFMA2.MMA R4, R6, R3, R4"), made("HFMA2 R5, R6, R2, R5")
 
 
 def test_sound_changes_are_proven(fault):
@@ -133,6 +135,26 @@ def test_sound_changes_are_proven(fault):
             [made("LEA R0, R2, R3, 0x2"), *fillers(3), LOAD, fillers(4)[3]],
             "4 cycles to a hazard on R0, which needs 5",
         ),
+        (  # the warp runs on for some cycles before a barrier stops it
+            [BAR, *fillers(8), LOAD],
+            [BAR, *fillers(2), LOAD, *fillers(6, 42)],
+            "3 cycles after a barrier, and needs 6",
+        ),
+        (
+            [made("DEPBAR.LE SB0, 0x0"), *fillers(3), LOAD],
+            [made("DEPBAR.LE SB0, 0x0"), *fillers(2), LOAD, fillers(3)[2]],
+            "3 cycles after a barrier, and needs 4",
+        ),
+        (  # a result reaches its own pipe sooner than it does the other
+            [made("HFMA2.MMA R6, R2, R3, -RZ", 8), NEAR, *fillers(1), FAR],
+            [made("HFMA2.MMA R6, R2, R3, -RZ", 8), NEAR, FAR, *fillers(1)],
+            "9 cycles to a hazard on R6, which needs 10",
+        ),
+        (  # and a multiply-add sooner than it does a load
+            [made("IMAD R6, R2, R3, R0", 4), B, A, made("LDS R12, [R6]", write=0)],
+            [made("IMAD R6, R2, R3, R0", 4), B, made("LDS R12, [R6]", write=0), A],
+            "5 cycles to a hazard on R6, which needs 6",
+        ),
         (
             [made("FFMA R6, R6, R3, R4", 4), made("FFMA R5, R6, R3, R5")],
             [made("FFMA R6, R6.reuse, R3, R4", 4), made("FFMA R5, R6, R3, R5")],
@@ -151,6 +173,8 @@ def test_a_broken_patch_is_caught(fault, old, new, why):
 def test_hazards_with_the_blocks_before_and_after_count(fault):
     assert "to a hazard on R4" in fault([A, *END], [*END, A])
     assert "to a hazard on R6" in fault([A, B, *END], [B, A, *END], before=[made("MOV R6, R0")])
+    assert "after a barrier" in fault([A, LOAD, *END], [LOAD, A, *END], before=[BAR])
+    assert fault([A, LOAD, *END], [LOAD, A, *END], before=[BAR, *fillers(6)]) is None
     waiting = [A, made("FFMA R5, R2, R6, R5", wait=1), *END]
     early = [B, made("FFMA R4, R2, R3, R4", wait=1), *END]
     loaded = [made("LDS R6, [R0]", write=0), made("NOP", 15, yields=True)]

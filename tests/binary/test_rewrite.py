@@ -79,6 +79,36 @@ def test_each_plan_does_what_it_says_and_runs_alike_on_a_machine_with_latencies(
     assert len({variant.recipe.patched for variant in listed}) == len(listed) < len(variants)
 
 
+FENCED = """
+extern "C" __global__ void fenced(float* data, int n) {
+  __shared__ float4 tile[256];
+  float sums[32] = {}, x = data[0], y = data[1];
+#pragma unroll 1
+  for (int i = 0; i < n; ++i)
+    for (int round = 0; round < 3; ++round) {
+      tile[threadIdx.x].x = x;
+      __syncthreads();
+      const float4 next = tile[threadIdx.x ^ 1];
+      for (float& sum : sums) sum = fmaf(sum, x, y);
+      __syncthreads();
+      x = next.x + next.z, y = next.y + next.w;
+    }
+  for (int j = 0; j < 32; ++j) data[j * n + threadIdx.x] = sums[j] + x + y;
+}
+"""
+
+
+def test_a_hoisted_load_stays_clear_of_a_barrier(build):
+    fenced = Rewriter(build.programs(build.written("fenced.cu", FENCED))["fenced"])
+    [hoisted] = fenced.variants([Plan(hoist=64)], [0])
+    [code] = decoded(fenced, [hoisted])
+    since, gaps = 0, []
+    for each in code:
+        gaps += [since] * (each.op.opcode == "LDS")
+        since = each.control.stall + since * (each.op.opcode != "BAR")
+    assert (hoisted.fault, min(gaps)) == (None, 6)
+
+
 def test_renaming_alone_breaks_conflicts(build):
     rewriter = Rewriter(build.programs(ACCESSES / "sgemms.cuh")["sgemm_warps"])
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from autocuda.binary.files.cubin import WORD_BYTES
 from autocuda.binary.program import Program
-from autocuda.binary.proof.rules import KNOWN, LONGEST, is_timed
+from autocuda.binary.proof.rules import FENCE_CYCLES, FENCES, KNOWN, LONGEST, is_timed
 from autocuda.binary.sass.flow import Block
+from autocuda.binary.sass.instruction import Instruction
 from autocuda.binary.sass.operands import REGISTER_COUNT
 
 EVERY = (1 << REGISTER_COUNT) - 1
@@ -26,6 +28,7 @@ class Border(NamedTuple):
     leaving: int  # an operand may be yet to be read, in no fixed time
     recent: int  # an instruction touched them too lately for every fixed latency to have passed
     live: int  # at the end
+    fenced: bool  # whether a barrier may have yet to hold the warp, at the start
 
 
 class Borders:
@@ -33,9 +36,15 @@ class Borders:
         self._program, self._arch = program, program.kernel.arch
 
     def of(self, block: Block) -> Border:
-        arriving, leaving = self._in_flight.get(block, (EVERY, EVERY))
-        live = self._program.liveness.live_out[block] if self._understood else EVERY
-        return Border(arriving, leaving, self._recent(block, LONGEST, set()), live)
+        if not self._understood:
+            return Border(EVERY, EVERY, EVERY, EVERY, fenced=True)
+        # A patch to a block before may delay a result until `Distances.result` from its end.
+        recent = 0
+        for each in _lately(block, LONGEST, set()):
+            recent |= each.op.reads | each.op.writes
+        fenced = any(each.op.opcode in FENCES for each in _lately(block, FENCE_CYCLES, set()))
+        live = self._program.liveness.live_out[block]
+        return Border(*self._in_flight[block], recent, live, fenced)
 
     @cached_property
     def named(self) -> set[int]:
@@ -51,8 +60,6 @@ class Borders:
     @cached_property
     def _in_flight(self) -> dict[Block, tuple[int, int]]:
         """It follows no scoreboard: the compiler touches a register only once that is safe."""
-        if not self._understood:
-            return {}
         blocks = self._program.flow.reachable
         found, pending = dict.fromkeys(blocks, (0, 0)), dict.fromkeys(blocks[::-1])
         while pending:
@@ -71,18 +78,15 @@ class Borders:
                     found[after], pending[after] = more, None
         return found
 
-    def _recent(self, block: Block, cycles: int, seen: set[tuple[Block, int]]) -> int:
-        """A patch to a block before may delay a result until `Distances.result` from its end."""
-        if not self._understood:
-            return EVERY
-        touched = 0
-        for before in block.predecessors:
-            left = cycles
-            for each in reversed(before.instructions):
-                if (left := left - each.control.stall) <= 0:
-                    break
-                touched |= each.op.reads | each.op.writes
-            if left > 0 and (before, left) not in seen:
-                seen.add((before, left))
-                touched |= self._recent(before, left, seen)
-        return touched
+
+def _lately(block: Block, cycles: int, seen: set[tuple[Block, int]]) -> Iterator[Instruction]:
+    """What may have issued under so many cycles before the block, on any path."""
+    for before in block.predecessors:
+        left = cycles
+        for each in reversed(before.instructions):
+            if (left := left - each.control.stall) <= 0:
+                break
+            yield each
+        if left > 0 and (before, left) not in seen:
+            seen.add((before, left))
+            yield from _lately(before, left, seen)

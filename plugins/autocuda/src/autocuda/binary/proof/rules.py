@@ -9,6 +9,9 @@ from autocuda.binary.sass.instruction import Instruction
 
 ARCHITECTURES = (80, 86, 89, 90)
 LONGEST = 16  # cycles, of any fixed latency among KNOWN
+# The warp issues on for some cycles before one of these holds it. A NOP may be a `__syncwarp`.
+FENCES = frozenset("BAR DEPBAR WARPSYNC BSYNC NOP MEMBAR ERRBAR CCTL ENDCOLLECTIVE".split())
+FENCE_CYCLES = 6  # from one of them to a shared load
 
 
 class Unproven(Exception):
@@ -72,6 +75,11 @@ def is_plain(instruction: Instruction, arch: str) -> bool:
         and all(each.register is not None for each in op.operands)
         and is_timed(instruction, arch)
     )
+
+
+def pipe_of(instruction: Instruction) -> str:
+    """Of a multiply-add. A result takes longer to reach one pipe than another."""
+    return instruction.op.opcode + ".MMA" * ("MMA" in instruction.op.modifiers)
 
 
 def synchronises(instruction: Instruction) -> bool:

@@ -8,18 +8,21 @@ far as the compiler had them, with every wait between them that the compiler had
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from autocuda.binary.proof.borders import Border
 from autocuda.binary.proof.rules import (
     DISTANCES,
+    FENCE_CYCLES,
+    FENCES,
     LOADS,
     LONGEST,
     Unproven,
     is_plain,
     is_timed,
+    pipe_of,
     synchronises,
 )
 from autocuda.binary.proof.values import Trace
@@ -70,6 +73,21 @@ def require_safe_timing(
         if gap.cycles < (needed := min(was.cycles, gap.enough) if was else gap.enough):
             why = f"has {gap.cycles} cycles to a hazard on {name}, which needs {needed}"
             raise Unproven(new[gap.slot], why)
+    loads = (_since_a_fence(code, border) for code in (old, new))
+    for (_, needed), (load, cycles) in zip(*loads, strict=True):
+        if cycles < needed:
+            raise Unproven(load, f"is {cycles} cycles after a barrier, and needs {needed}")
+
+
+def _since_a_fence(
+    code: Sequence[Instruction], border: Border
+) -> Iterator[tuple[Instruction, int]]:
+    """Each shared load with its cycles, up to those that are enough."""
+    cycles = 0 if border.fenced else FENCE_CYCLES
+    for each in code:
+        if each.op.opcode == "LDS":
+            yield each, min(cycles, FENCE_CYCLES)
+        cycles = each.control.stall + (0 if each.op.opcode in FENCES else cycles)
 
 
 class _Hazards:
@@ -84,7 +102,10 @@ class _Hazards:
         self._open: dict[int, list[_Touch]] = defaultdict(list)  # those not yet known to be over
         self._wrote: dict[int, tuple[int, str, int]] = {}  # the last FMA's time, opcode and value
         self._read: dict[int, tuple[int, str]] = {}  # by an FMA, since it was last written
+        # Who else may have made each register's value in a fixed time, and when.
+        self._made: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for register in members(border.recent):
+            self._made[register].append((_START, 0))
             self._open[register].append(_Touch(_START, 0, wrote=True, timed=True))
         for registers, wrote in ((border.arriving, True), (border.leaving, False)):
             for register in members(registers):
@@ -107,8 +128,9 @@ class _Hazards:
             self._note(("end", register, "read"), gap)
 
     def _multiply_add(self, slot: int, instruction: Instruction, value: int) -> None:
-        op, now = instruction.op, self._times[slot]
+        op, now, pipe = instruction.op, self._times[slot], pipe_of(instruction)
         for register in (register for span in op.spans[1:] for register in span):
+            self._after_makers(slot, register, pipe)
             self._after_others(slot, register, _ANY, writes=False)
             self._open[register] = [each for each in self._open[register] if not each.wrote]
             if register in self._wrote:
@@ -121,6 +143,7 @@ class _Hazards:
             self._after_others(slot, register, _ANY, writes=True)
             self._before_write(slot, register, op.opcode)
             self._open[register], self._wrote[register] = [], (now, op.opcode, value)
+            self._made.pop(register, None)
             self._read.pop(register, None)
 
     def _other(self, slot: int, instruction: Instruction, who: int, timed: bool) -> None:
@@ -128,6 +151,7 @@ class _Hazards:
         reads, writes = members(op.reads | (op.writes if op.guard else 0)), members(op.writes)
         for register in reads:
             self._after_others(slot, register, who, writes=False)
+            self._after_makers(slot, register, who)
             self._after_result(slot, register, who)
         for register in writes:
             self._after_others(slot, register, who, writes=True)
@@ -137,9 +161,18 @@ class _Hazards:
         for register in writes:
             if not op.guard:
                 self._open[register] = []
+                self._made.pop(register, None)
                 self._wrote.pop(register, None)
                 self._read.pop(register, None)
             self._open[register].append(_Touch(who, now, True, timed, op.opcode in LOADS))
+            if timed:
+                self._made[register].append((who, now))
+
+    def _after_makers(self, slot: int, register: int, reader: Hashable) -> None:
+        """That one pipe has read a value does not show that it has reached another."""
+        for maker, time in self._made.get(register, ()):
+            gap = _Gap(slot, register, self._times[slot] - time, LONGEST)
+            self._note(("made", maker, register, reader), gap)
 
     def _after_others(self, slot: int, register: int, who: Hashable, writes: bool) -> None:
         for touch in self._open[register]:

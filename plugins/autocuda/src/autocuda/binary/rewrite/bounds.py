@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
-from autocuda.binary.proof.rules import LOADS, LONGEST
+from autocuda.binary.proof.rules import FENCE_CYCLES, FENCES, LOADS, LONGEST
 from autocuda.binary.rewrite.draft import Draft
 from autocuda.binary.sass.operands import members
 
@@ -36,8 +36,11 @@ class Bounds:
         self._writer: dict[int, int] = {}  # the slot of the multiply-add that wrote it last
         self._readers: dict[int, list[int]] = defaultdict(list)  # and of those that read it since
         self._arrived: dict[int, int] = {}  # for the load in each slot
+        self._reached: dict[int, dict[bool, int]] = defaultdict(dict)  # from which slot, by pipe
 
         border = self._site.border
+        self._made = dict.fromkeys(members(border.recent), 0)  # the slot of another, timed writer
+        self._fence = 0 if border.fenced else None  # the slot of the last
         for registers, use in (
             (border.recent, _Use(0, wrote=True, timed=True)),
             (border.arriving, _Use(0, wrote=True, timed=False)),
@@ -60,6 +63,10 @@ class Bounds:
         for register in reads:
             self._settle(slot, register, writes=False)
             self.earliest[index] = max(self.earliest[index], self._readable[register])
+            if register in self._made:  # the first reader on each pipe shows from when any may
+                bound = self._behind(self._made[register], slot, LONGEST)
+                bound = self._reached[register].setdefault(self._site.kind(index), bound)
+                self.earliest[index] = max(self.earliest[index], bound)
             if (source := self._writer.get(register)) is not None:
                 after[order[source]] = min(times[slot] - times[source], self._site.distances.chain)
             self._readers[register].append(slot)
@@ -70,6 +77,7 @@ class Bounds:
                 if earlier != slot:
                     after.setdefault(order[earlier], 0)
             self._writer[register] = slot
+            self._made.pop(register, None)
 
     def _other(self, slot: int, index: int) -> None:
         site, (reads, writes) = self._site, self._draft.touches(index)
@@ -86,13 +94,21 @@ class Bounds:
             for reader in readers if is_written else ():
                 self._precede(reader, slot, site.distances.operands)
                 bounds.append(self._behind(reader, slot, site.distances.operands))
+        bounds += [self._behind(self._made[r], slot, LONGEST) for r in reads if r in self._made]
+        if self._fence is not None:
+            bounds.append(self._behind(self._fence, slot, FENCE_CYCLES))
         self.earliest[index] = max(bounds)
+        if op.opcode in FENCES:
+            self._fence = slot
         for register in reads:
             self._uses[register].append(_Use(slot, False, site.timed[index]))
         for register in writes:
             if not op.guard:
                 self._uses[register], self._readers[register] = [], []
                 self._writer.pop(register, None)
+                self._made.pop(register, None)
+            if site.timed[index]:
+                self._made[register], self._reached[register] = slot, {}
             self._uses[register].append(_Use(slot, True, site.timed[index], op.opcode in LOADS))
             self._readable[register] = self._writable[register] = slot + 1
 
