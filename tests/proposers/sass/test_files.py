@@ -1,5 +1,6 @@
 """`autocuda sass --cubin` and `--apply`, on what nvcc builds."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -53,6 +54,24 @@ def test_the_models_patch_changes_only_the_kernels_code(here, cubin, recipes):
     expected = cubin.read_bytes().replace(kernel.code, recipe.apply(kernel.code))
     assert (here.root / "o.cubin").read_bytes() == expected != cubin.read_bytes()
     subprocess.run(["nvdisasm", here.root / "o.cubin"], check=True, capture_output=True)
+
+
+def test_a_new_recipe_never_takes_the_place_of_one_that_is_needed(here, build, cubin):
+    """Two files may each have a kernel of one name, and a build may have been patched already."""
+    twin = build.cubin(products(build, SHAPE), ptxas=["-O1"])
+    images = [f"--image3=kind=elf,sm=90,file={path}" for path in (cubin, twin)]
+    for name, image in zip("ab", images, strict=True):
+        subprocess.run(["fatbinary", image, f"--create={name}"], cwd=here.root, check=True)
+    both = here.root / "both"
+    both.write_bytes((here.root / "a").read_bytes() + (here.root / "b").read_bytes())
+    here.run("sass", "--cubin", both, "--recipes", "saved")
+    saved = read_recipes(here.root / "saved")
+    assert {each.compiled for each in saved.values()} == set(code_in(both)) and len(saved) == 2
+
+    assert "would be applied" in here.text("sass", "--apply", "saved", "--cubin", both, "--dry-run")
+    here.run("sass", "--apply", "saved", "--cubin", both, "--strict")
+    assert "is patched already" in here.refusal("sass", "--cubin", both, "--recipes", "saved")
+    assert read_recipes(here.root / "saved") == saved
 
 
 @pytest.mark.parametrize("packing", ["none", "size", "speed"])
@@ -160,6 +179,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(
     source, out = products(build, SHAPE), tmp_path / "out"
     (tmp_path / "cut").write_bytes(cubin.read_bytes()[:2000])
     (tmp_path / "bad.recipe").write_text("recipe 2\n")
+    os.mkfifo(tmp_path / "pipe")
     ptx = f"--image3=kind=ptx,sm=75,file={build.ptx(source)}"
     subprocess.run(["fatbinary", ptx, f"--create={tmp_path}/jit.fatbin"], check=True)
     for file, why in (
@@ -178,6 +198,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(
         ([], "Give --out"),
         (["--out", cubin], "names the original"),
         (["--out", tmp_path / "no/out"], "does not exist"),
+        (["--out", tmp_path / "pipe", "--apply", recipes], "is no ordinary file"),
         (["--out", out, "--run", "{}"], "--run needs --digest"),
         (["--out", out, "--run", "./app", "--digest", "{}"], "--run must run the copy"),
         (["--out", out, "--run", "echo no; false {}", "--digest", "{}"], "exited with 1: no"),

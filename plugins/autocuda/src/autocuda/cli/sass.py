@@ -112,7 +112,7 @@ def _require(given: set[str], allowed: set[str], what: str, needs: str | None = 
 def _apply(as_json: bool, options: dict[str, Any]) -> int:
     from autocuda.binary.recipes.post_build import apply_recipes, show_applied
 
-    _require_folder_of(options["out"])
+    _require_place_for(options["out"])
     result = apply_recipes(
         options["apply"], options["cubin"], options["out"], not options["dry_run"]
     )
@@ -132,7 +132,7 @@ def _on_a_file(as_json: bool, options: dict[str, Any]) -> dict[str, Any]:
         raise click.UsageError("Give --out FILE for the patched copy, --recipes DIR, or --dry-run.")
     if out and out.exists() and file.exists() and out.samefile(file):
         raise click.UsageError("--out names the original, which a later search needs. Name a copy.")
-    _require_folder_of(out)
+    _require_place_for(out)
     commands = None
     if options["run"]:
         if not options["digest"]:
@@ -164,9 +164,11 @@ def _in_a_campaign(as_json: bool, options: dict[str, Any]) -> dict[str, Any]:
         return patch_incumbent(setting, kernel, options["budget"], options["message"], screen.step)
 
 
-def _require_folder_of(out: Path | None) -> None:
+def _require_place_for(out: Path | None) -> None:
     if out and not out.resolve().parent.is_dir():
         raise click.UsageError(f"The folder of {out} does not exist. Make it first.")
+    if out and out.exists() and not out.is_file():  # it would be replaced, not written to
+        raise click.UsageError(f"{out} is no ordinary file. To write nothing, give --dry-run.")
 
 
 COMMANDS = [sass]

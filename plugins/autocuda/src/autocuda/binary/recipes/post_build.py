@@ -33,7 +33,8 @@ def apply_recipes(place: Path, file: Path, out: Path | None, write: bool = True)
             with blaming_recipe(path):
                 status, image = status_in([image], recipe), with_recipes(image, [recipe])
             row = {"recipe": str(path), "kernel": recipe.kernel, "status": status}
-            rows.append(row | {"detail": in_words(status, recipe, image)})
+            mood = "would be " * (status == "applied" and not write)
+            rows.append(row | {"detail": mood + in_words(status, recipe, image)})
     except Damaged as damage:
         raise Refusal(f"{file} is damaged: {damage}. Build or copy it again.") from None
     if write and (out or image.data != compiled):

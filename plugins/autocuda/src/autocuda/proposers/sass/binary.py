@@ -12,9 +12,15 @@ from pathlib import Path
 from autocuda.binary.architectures import number_of
 from autocuda.binary.files.inputs import blaming
 from autocuda.binary.names import matches, short_name
-from autocuda.binary.recipes.applying import forced_jit, read_image, with_recipes, write_like
+from autocuda.binary.recipes.applying import (
+    forced_jit,
+    read_image,
+    read_recipes,
+    with_recipes,
+    write_like,
+)
 from autocuda.binary.recipes.images import Image
-from autocuda.binary.recipes.recipe import Recipe
+from autocuda.binary.recipes.recipe import Recipe, hash_of
 from autocuda.binary.rewrite.plans import Rewriter
 from autocuda.binary.rewrite.targets import rewriters
 from autocuda.errors import Failure, Refusal, name_some
@@ -64,6 +70,8 @@ def patch_file(job: Job, commands: Commands | None, progress: Progress) -> Recor
     arch = job.arch or (gpu and f"sm_{gpu.arch}")
     with blaming(image.name):
         found = _targets(image, job.kernel, number_of(arch) if arch else None)
+    if job.recipes:
+        _require_unpatched(image, found, job.recipes)
     if commands:
         result, recipes = _measured(image, found, commands, gpu, progress)
     else:
@@ -78,10 +86,29 @@ def patch_file(job: Job, commands: Commands | None, progress: Progress) -> Recor
     written = bool(job.out and (recipes or not commands))
     if job.out and written:
         write_like(job.out, with_recipes(image, recipes).data, job.file)
-    saved = [job.recipes / recipe.file_name for recipe in recipes] if job.recipes else []
+    saved = [job.recipes / name for name in _file_names(recipes)] if job.recipes else []
     for path, recipe in zip(saved, recipes, strict=False):
         write_atomically(path, recipe.text().encode())
     return result | {"out": str(job.out) if written else None, "recipes": list(map(str, saved))}
+
+
+def _require_unpatched(image: Image, found: list[Rewriter], folder: Path) -> None:
+    """A recipe for patched code would replace the one that made it, and fit no build."""
+    hashes = {hash_of(each.kernel.code) for each in found}
+    for path, recipe in read_recipes(folder).items():
+        if recipe.patched in hashes:
+            raise Refusal(
+                f"{image.name} is patched already, by {path}. Remove that, and link again first."
+            )
+
+
+def _file_names(recipes: list[Recipe]) -> list[str]:
+    """Kernels from different files may have one name."""
+    names = [recipe.file_name for recipe in recipes]
+    return [
+        f"{recipe.compiled[:8]}-{name}" if names.count(name) > 1 else name
+        for recipe, name in zip(recipes, names, strict=True)
+    ]
 
 
 def _targets(image: Image, kernel: str | None, arch: int | None) -> list[Rewriter]:

@@ -10,7 +10,7 @@ from autocuda.referee.ledger import Record
 
 NOTHING_TO_REWRITE = (
     f"has a loop with a run of {FEWEST} or more FFMAs, DFMAs or HFMA2s on registers, and no "
-    "tensor-core work among them. `autocuda inspect sched` lists the loops."
+    "tensor-core work, atomic or CALL among them. `autocuda inspect sched` lists the loops."
 )
 
 
