@@ -15,6 +15,7 @@ from autocuda.cli import (
     history,
     hooks,
     inspect,
+    operators,
     profile,
     report,
     results,
@@ -47,6 +48,7 @@ def autocuda(context: click.Context) -> None:
 
 for _module in (
     setup,
+    operators,
     ceilings,
     results,
     campaigns,

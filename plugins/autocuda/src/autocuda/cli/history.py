@@ -76,11 +76,21 @@ def note(text: str, tag: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("folder", metavar="DIR", type=Path)
 @click.option("--force", is_flag=True, help="Replace the patches that DIR holds.")
+@click.option(
+    "--solution",
+    is_flag=True,
+    help="For an operator: write solution.json, or KernelBench's ModelNew, instead.",
+)
 @tag_option
 @json_option
-def export(folder: Path, force: bool, tag: str | None, as_json: bool) -> None:
+def export(folder: Path, force: bool, solution: bool, tag: str | None, as_json: bool) -> None:
     """Save the kept trials as patches."""
-    result = export_patches(_caught_up(tag), folder, force)
+    if solution:
+        from autocuda.referee.operators import export_solution
+
+        result = export_solution(_caught_up(tag), folder, force)
+    else:
+        result = export_patches(_caught_up(tag), folder, force)
     emit(as_json, result, "\n".join(str(folder / name) for name in result["files"]))
 
 

@@ -1,5 +1,6 @@
 """The unattended campaign: run and stop."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from click.core import ParameterSource
 
 from autocuda.cli import amounts
 from autocuda.cli.campaigns import axis_option, benchmark_option, gpu_option, merged_axes
+from autocuda.cli.operators import language_option
 from autocuda.cli.output import Screen, emit, find_campaign, json_option, screen_for
 from autocuda.errors import Refusal
 from autocuda.proposers.agent.orders import DEFAULT_SPENDING, Budget, Orders
@@ -87,6 +89,18 @@ def _exit_code(run: Record) -> int:
     f"Iterations in a row with no gain.  [default: {Budget.max_stall}]",
 )
 @_limit("--target-utilization", amounts.share, "PERCENT", "Of the roofline, for every state.")
+@_limit(
+    "--convert-after",
+    amounts.count,
+    "N",
+    "Have a Triton kernel converted to Gluon after so many iterations with no gain.",
+)
+@click.option(
+    "--op-dir",
+    metavar="TASK",
+    help="Run in this task's workspace, NAME-workspace, which is made as by `new` if need be.",
+)
+@language_option
 @click.option("--renew", is_flag=True, help="Count the budget and the stall afresh from now.")
 @_timeout("--iteration-timeout", "How long one agent process may run.")
 @_timeout("--idle-timeout", "How long it may do nothing, while no trial runs.")
@@ -102,6 +116,8 @@ def run(
     /,
     detach: bool,
     renew: bool,
+    op_dir: str | None,
+    language: Any,
     tag: str | None,
     benchmark: tuple[list[str], ...],
     axis: tuple[tuple[str, list[str]], ...],
@@ -122,6 +138,13 @@ def run(
     from autocuda.referee.start import Request
 
     source = context.get_parameter_source
+    if op_dir:
+        from autocuda.referee.operators import workspace_for
+
+        os.chdir(workspace_for(op_dir, language))
+        click.echo(printable(f"Working in {Path.cwd()}"), err=True)
+    elif source("language") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--language needs --op-dir.")
     flags = {k: v for k, v in orders.items() if source(k) is ParameterSource.COMMANDLINE}
     request = Request(tag, [name for names in benchmark for name in names], merged_axes(axis), gpu)
     with screen_for(as_json) as screen:

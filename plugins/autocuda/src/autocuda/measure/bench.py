@@ -60,6 +60,12 @@ class Session(Protocol):
 
     def validate(self, side: str) -> None: ...
 
+    def validate_further(self, side: str) -> None:
+        """Checks that cost too much for every candidate, and come before a keep."""
+
+    def remarks(self) -> list[str]:
+        """What `check` should tell the user of the benchmark."""
+
     def survey(self, side: str) -> Survey: ...
 
     def warm_up(self, sides: Sequence[str], survey: Survey) -> None: ...

@@ -107,7 +107,7 @@ class _Session:
         self._process = shell.talk_to(server, self._log)
         self._survey: Survey | None = None
         self._indices: dict[str, int] = {}
-        self._server, self._can_mark, self._can_digest = server, False, False
+        self._server, self._extras = server, set[str]()  # the optional commands that it has
         self._modules: dict[str, Path] = {}
 
     def ready(self) -> None:
@@ -129,6 +129,14 @@ class _Session:
 
     def validate(self, side: str) -> None:
         self._order(f"validate {side}")
+
+    def validate_further(self, side: str) -> None:
+        if "further" in self._extras:
+            self._order(f"further {side}")
+
+    def remarks(self) -> list[str]:
+        remarks = self._ask("remarks").get("remarks") if "remarks" in self._extras else []
+        return [str(each)[:400] for each in remarks[:20]] if isinstance(remarks, list) else []
 
     def warm_up(self, sides: Sequence[str], survey: Survey) -> None:
         self.sample(sides, survey)
@@ -154,7 +162,7 @@ class _Session:
         return values
 
     def digests(self, side: str, survey: Survey) -> dict[str, str]:
-        if not self._can_digest:
+        if "digest" not in self._extras:
             reason = (
                 f"the server of {self._name} has no `digest` command, so no patch can be shown to "
                 "leave its output bit-identical; add one as docs/paired-protocol.md says"
@@ -169,9 +177,10 @@ class _Session:
         return found
 
     def workload(self, side: str, state: str | None, survey: Survey) -> Workload:
-        order = f"{'profile' if self._can_mark else 'time'} {CANDIDATE} {self._index(state)}"
+        can_mark = "profile" in self._extras
+        order = f"{'profile' if can_mark else 'time'} {CANDIDATE} {self._index(state)}"
         command = _fed(self._server, self._modules[side], order)
-        return Workload(command, self._folder, isolated=True, marked=self._can_mark)
+        return Workload(command, self._folder, isolated=True, marked=can_mark)
 
     def stop(self) -> None:
         self._process.kill()
@@ -190,8 +199,7 @@ class _Session:
     def _read_greeting(self, greeting: dict[str, Any]) -> Survey:
         if greeting.get("protocol") != PROTOCOL:
             raise self._failure(f"the server does not speak paired protocol {PROTOCOL}")
-        self._can_mark = greeting.get("profile") is True
-        self._can_digest = greeting.get("digest") is True
+        self._extras = {name for name, value in greeting.items() if value is True}
         survey, described = Survey({}, yardstick=greeting.get("yardstick")), {}
         with suppress(KeyError, TypeError, AttributeError):
             for state in greeting["states"]:

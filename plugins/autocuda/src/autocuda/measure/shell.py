@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
@@ -22,6 +23,7 @@ from autocuda.text import decode
 
 KEPT_LOG_BYTES = 2 << 20
 
+_LAUNCHER = Path(__file__).parent.parent / "operators/launch.py"
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 _ERROR = re.compile(r"(?i)\berror\b|[a-z]Error:|\bfatal\b|\bfail|undefined reference|mismatch")
 _FULL_DISK = ("No space left on device", "Disk quota exceeded")
@@ -130,6 +132,8 @@ class Shell:
             env["PYTHONPATH"] = ":".join(filter(None, own))
         for name, value in (*self.env.items(), *command.env.items()):
             env[name] = Template(value).safe_substitute(defaultdict(str, os.environ | env))
+        env |= {"AUTOCUDA_PYTHON": sys.executable, "AUTOCUDA_LAUNCHER": str(_LAUNCHER)}
+        env["AUTOCUDA_ARCH"] = self.gpu.arch if self.gpu else ""
         if self.gpu:
             env["CUDA_VISIBLE_DEVICES"] = self.gpu.uuid
         return env

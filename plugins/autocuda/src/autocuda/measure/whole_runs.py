@@ -103,6 +103,12 @@ class _Session:
         else:
             self._unused[side] = self._run(side)
 
+    def validate_further(self, side: str) -> None:
+        """A layout has one validation."""
+
+    def remarks(self) -> list[str]:
+        return []
+
     def survey(self, side: str) -> Survey:
         results = self._unused[side] = self._results(side)
         return Survey(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import shlex
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
@@ -49,6 +51,24 @@ class Paired(Strict):
         return step
 
 
+class Operator(Strict):
+    """A workspace's PyTorch task; see docs/operators.md."""
+
+    python: str | None = Field(default=None, min_length=1)
+    compile: bool = True
+    outliers: float = Field(default=0, ge=0, le=0.5)
+
+    def as_paired(self, name: str) -> Paired:
+        """The referee sets these variables for every command."""
+        pack = '"$AUTOCUDA_PYTHON" "$AUTOCUDA_LAUNCHER" pack'
+        settings = shlex.quote(json.dumps({"name": name, **self.model_dump()}))
+        commands = {
+            "server": f"server {{out}} {settings}",
+            "module": 'module {out} "$AUTOCUDA_ARCH"',
+        }
+        return Paired.model_validate({half: f"{pack} {rest}" for half, rest in commands.items()})
+
+
 class Sabotage(Strict):
     """An edit that makes the result wrong, for `autocuda check` to try beside its own."""
 
@@ -83,12 +103,26 @@ class Benchmark(Strict):
     results: ProjectPath | None = None
     metric: Metric | None = None
     paired: Paired | None = None
+    operator: Operator | None = None
     sanitize: Sanitizers = []
     sabotage: list[Sabotage] = []
     work: Annotated[list[Work], BeforeValidator(_one_mapping_or_more)] = []
 
     @model_validator(mode="after")
     def _one_way_to_measure(self) -> Benchmark:
+        if self.operator:
+            own = self.operator.as_paired(self.name)
+            if (
+                self.paired not in (None, own)
+                or self.build
+                or self.check
+                or self.run
+                or self.metric
+            ):
+                raise ValueError(
+                    "operator takes the place of build, validate, run, metric and paired"
+                )
+            object.__setattr__(self, "paired", own)
         if self.paired:
             if self.build or self.check or self.run or self.metric or self.results:
                 raise ValueError(

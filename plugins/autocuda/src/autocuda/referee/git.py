@@ -42,12 +42,13 @@ class Repository:
         self._git = _git_in(self.root)
 
     @classmethod
-    def create(cls, folder: Path, message: str) -> Repository:
+    def create(cls, folder: Path, message: str, leave_out: Iterable[str] = ()) -> Repository:
         """A new repository with the folder's files committed on `main`."""
         _git_in(folder).init("--quiet")
         repo = cls(folder)
         repo.run("symbolic-ref", "HEAD", "refs/heads/main")
-        repo.run("add", "--force", "--all")
+        files = set(repo.names("ls-files", "--others", "-z")) - set(leave_out)
+        repo.run("update-index", "--add", "-z", "--stdin", stdin=_nul_separated(files))
         repo.run("update-ref", "HEAD", repo.commit(repo.text("write-tree"), None, f"{message}\n"))
         return repo
 

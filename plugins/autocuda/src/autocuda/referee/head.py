@@ -11,12 +11,22 @@ from autocuda.referee.setting import Setting
 from autocuda.referee.slots import Slots
 
 
+def head_dump(campaign: Campaign) -> Path:
+    """An operator's kernels are compiled as it runs, so the first call for a head runs it."""
+    from autocuda.referee.dump import dump
+
+    with campaign.locked():
+        return Path(dump(campaign, "head", lambda _: None)["folder"])
+
+
 def head_binaries(campaign: Campaign) -> tuple[list[Path], list[str]]:
     """For each benchmark, the profile's build if there is one, as only that has source lines.
 
     A trial builds only the benchmarks that it edits, so there is a warning for each of the others.
     """
     setting, repo, reads = Setting.of(campaign), campaign.repo, Reads(campaign.folder)
+    if any(benchmark.operator for benchmark in setting.layout.benchmarks):
+        return [head_dump(campaign)], []
     tree = repo.tree_of(campaign.ledger.standing().head)
     homes = scratch_for(campaign.home, campaign).folder, campaign.folder
     slots = [slot for home in homes for slot in Slots(repo, home, setting.start).holding(tree)]

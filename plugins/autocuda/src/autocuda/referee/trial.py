@@ -95,6 +95,7 @@ class _Trial:
         self.build = Build(candidate.tree, self.logs)
         self.seconds: dict[str, float] = {}
         self.binary: Record | None = None  # once it has built
+        self._latest: list[tuple[Session, Survey]] = []  # those that were opened last
         self._breaches: dict[str, str | None] = {}  # by head, which moves during a batch
 
     def begin(self, standing: Standing) -> None:
@@ -175,6 +176,9 @@ class _Trial:
                     session.validate(CANDIDATE)
             verdict = self._measure(sessions, surveys, sides)
         if verdict["status"] in KEPT:
+            with stopwatch(self.seconds, "validate"):
+                for session, _ in self._latest:
+                    session.validate_further(CANDIDATE)
             self._require_no_new_side_effect()
             if any(benchmark.sanitize for benchmark in benchmarks):
                 with stopwatch(self.seconds, "sanitize"):
@@ -268,7 +272,10 @@ class _Trial:
     def _open(
         self, surveys: dict[str, Survey], sides: dict[str, Version], spare: bool = False
     ) -> list[tuple[Session, Survey]]:
-        return [(self.arena.open(name, sides, self.logs, spare), s) for name, s in surveys.items()]
+        self._latest = [
+            (self.arena.open(n, sides, self.logs, spare), s) for n, s in surveys.items()
+        ]
+        return self._latest
 
     def _warmed(self, sessions: list[tuple[Session, Survey]], doing: str) -> Sampler:
         for session, survey in sessions:

@@ -55,7 +55,21 @@ class Borders:
     @cached_property
     def _understood(self) -> bool:
         blocks = self._program.flow.reachable
-        return all(each.op.opcode in _UNDERSTOOD for b in blocks for each in b.instructions)
+        return all(
+            each.op.opcode in _UNDERSTOOD or each.offset in self.jumps
+            for block in blocks
+            for each in block.instructions
+        )
+
+    @cached_property
+    def jumps(self) -> set[int]:
+        """Before sm_90, ptxas leaves a long loop by a CALL. With no RET, none can come back."""
+        program = self._program
+        if any(each.op.opcode == "RET" for each in program.instructions):
+            return set()
+        ends = (block.instructions[-1] for block in program.flow.blocks if block.taken)
+        calls = (each for each in ends if each.op.opcode == "CALL" and each.target is not None)
+        return {each.offset for each in calls} - set(program.kernel.relocated)
 
     @cached_property
     def _in_flight(self) -> dict[Block, tuple[int, int]]:

@@ -71,7 +71,7 @@ class Checker:
         before, after = was.control, now.control
         if now.op.opcode == UNKNOWN:
             raise Unproven(was, "became a word that nvdisasm does not read")
-        if was.op.opcode not in KNOWN:
+        if was.op.opcode not in KNOWN and was.offset not in self._borders.jumps:
             raise Unproven(was, "is not understood well enough for its block to be patched")
         if (before.stall, before.wait) != (after.stall, after.wait):
             raise Unproven(now, "has another stall count or wait than its slot had")

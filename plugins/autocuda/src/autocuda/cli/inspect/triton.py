@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from autocuda.cli.inspect import options
-from autocuda.cli.output import json_option
+from autocuda.cli.output import find_campaign, json_option
+from autocuda.errors import Refusal
 
 
 @click.command()
@@ -19,15 +20,28 @@ def triton(
 ) -> None:
     """Audit a Triton cache: which variants of each kernel spill, or cannot launch.
 
-    CACHE is $TRITON_CACHE_DIR by default, or else ~/.triton/cache. It may be TorchInductor's.
+    CACHE is $TRITON_CACHE_DIR by default, or else ~/.triton/cache. It may be TorchInductor's. In an
+    operator's campaign, the default is the kernels of its best version.
     """
     from autocuda.binary.triton import audit, default_cache, is_flagged
     from autocuda.report.inspect.triton import show_audit
 
-    result = audit(cache or default_cache(), arch, kernel)
+    result = audit(cache or _of_the_campaign() or default_cache(), arch, kernel)
     if flagged:
         result["groups"] = [g for g in result["groups"] if any(map(is_flagged, g["variants"]))]
     options.show(as_json, result, show_audit)
+
+
+def _of_the_campaign() -> Path | None:
+    from autocuda.referee.head import head_dump
+    from autocuda.referee.setting import Setting
+
+    try:
+        campaign = find_campaign()
+    except Refusal:
+        return None
+    is_operator = any(benchmark.operator for benchmark in Setting.of(campaign).layout.benchmarks)
+    return head_dump(campaign) if is_operator else None
 
 
 COMMANDS = [triton]

@@ -52,6 +52,10 @@ _STAGES = {
 Small changes have stopped paying: {stall} gained nothing. Before any edit, have the profiler say
 what limits the kernel now, and the researcher how the fastest known versions lift that limit{web}.
 Try what they find that the ledger lacks.""",
+    "convert": """\
+{stall} gained nothing, so the Triton kernel is to become Gluon. Have the converter subagent do it,
+or follow its steps. `autocuda trial --simplify --no-revert -m 'Convert to Gluon'` keeps a
+conversion that is correct and no slower. Try nothing else until that is kept.""",
     "new draft": """\
 {stall} gained nothing, so this design is spent. Have the restart subagent choose a different
 approach, and write it as a draft. It has {left} to beat the best version, so aim first at a correct

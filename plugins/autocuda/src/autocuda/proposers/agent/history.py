@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field
 
+from autocuda.project.sources import dialect
 from autocuda.proposers.agent.orders import Orders
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import KEPT
+from autocuda.referee.setting import Setting
 
 RECENT = 40  # more than a brief can hold
 # The stage for each iteration of a stall. It goes round again after the last.
 LADDER = ("refine",) * 2 + ("research",) * 2 + ("draft",) * 4
+CONVERSIONS = 2  # iterations of one stall, after which the ladder goes on
 
 
 @dataclass
@@ -40,6 +43,8 @@ class History:
     last_began: int | None = None  # tells whether a killed run's last step was recorded
     draft: Record | None = None  # the trial that holds the new approach under way
     finish: Record | None = None
+    converting: int = 0  # iterations of this stall that went to a conversion
+    in_triton: bool = False  # whether the head has a Triton kernel, where that matters
     _priced: Spent = field(default_factory=Spent)
     _unpriced_tokens: int = 0
 
@@ -49,16 +54,25 @@ class History:
         for record in campaign.ledger.records():
             history.add(record)
         history.spent.cost += history.estimate(history._unpriced_tokens) or 0
+        if history.orders and history.orders.convert_after:
+            history.in_triton = _has_triton(campaign)
         return history
 
     @property
     def stage(self) -> str:
-        return LADDER[self.stall % len(LADDER)]
+        after = self.orders and self.orders.convert_after
+        if self.in_triton and after and self.stall >= after and self.converting < CONVERSIONS:
+            return "convert"
+        return LADDER[self._rung]
+
+    @property
+    def _rung(self) -> int:
+        return (self.stall - self.converting) % len(LADDER)
 
     @property
     def drafts_left(self) -> int:
         """Iterations for the draft, the next one included."""
-        return len(LADDER) - self.stall % len(LADDER)
+        return len(LADDER) - self._rung
 
     def estimate(self, tokens: int) -> float | None:
         """A client that is killed reports no cost. This prices its tokens like the others."""
@@ -69,6 +83,7 @@ class History:
         if event == "run":
             self.orders = Orders.of(record)
             if record["renewed"]:
+                self.converting = 0
                 self.spent, self.stall, self.draft, self._unpriced_tokens = Spent(), 0, None, 0
         elif event == "finish":
             self.finish = record
@@ -76,6 +91,7 @@ class History:
             (self.kept if record["status"] in KEPT else self.lost).append(record)
             if record["status"] == "improved":
                 self.last_gain, self.stall, self.draft = record["trial"], 0, None
+                self.converting = 0
         elif event in ("iteration", "wait"):
             self.spent.seconds += record["seconds"]
             self.last_began = record["began"]
@@ -96,8 +112,17 @@ class History:
         self.number, self.last_iteration = record["iteration"] + 1, record
         if self.last_gain not in record["trials"]:
             self.stall += 1
+            self.converting += record["stage"] == "convert"
         if record["stage"] != "draft" or self.stage != "draft":
             self.draft = None
             return
         own = [t for t in self.lost if t["trial"] in record["trials"] and t["status"] != "rejected"]
         self.draft = own[-1] if own else self.draft
+
+
+def _has_triton(campaign: Campaign) -> bool:
+    repo, head, layout = campaign.repo, campaign.ledger.standing().head, Setting.of(campaign).layout
+    paths = (
+        path for path in repo.entries(head) if path.endswith(".py") and layout.is_editable(path)
+    )
+    return any(dialect(path, repo.read(head, path) or b"") == "triton" for path in paths)

@@ -32,6 +32,7 @@ class Orders:
     goal: str | None = None
     web: bool = False
     worktree: bool = False
+    convert_after: int | None = None  # iterations with no gain
     iteration_timeout: float = 3600.0
     idle_timeout: float = 900.0
     retry_wait: float = 30.0

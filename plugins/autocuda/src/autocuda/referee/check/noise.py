@@ -21,6 +21,9 @@ def _against_itself(probe: Probe, twin: Build) -> tuple[Samples, float]:
     samples, sides, doing = Samples(), [INCUMBENT, CANDIDATE], f"{probe.name}: measuring noise"
     with probe.session(twin) as session:
         session.validate(CANDIDATE)
+        session.validate_further(CANDIDATE)
+        for remark in session.remarks():
+            probe.note(remark)
         session.warm_up(sides, probe.survey)
         sampler = probe.arena.sampler([(session, probe.survey)], doing, watched=True)
         began = time.monotonic()

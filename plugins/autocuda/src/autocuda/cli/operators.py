@@ -1,0 +1,129 @@
+"""PyTorch operators: new, dump and suite."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from autocuda.cli import amounts
+from autocuda.cli.campaigns import gpu_option
+from autocuda.cli.output import emit, find_own_campaign, json_option, screen_for
+
+language_option = click.option(
+    "--language",
+    type=click.Choice(["triton", "gluon", "cuda"]),
+    default="triton",
+    help="Of the solution.  [default: triton]",
+)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option(
+    "--from",
+    "source",
+    required=True,
+    metavar="TASK",
+    help="A SOL-ExecBench or flashinfer-bench folder, a KernelBench file, or a built-in operator.",
+)
+@language_option
+@json_option
+def new(folder: Path, source: str, language: Any, as_json: bool) -> None:
+    """Make a git workspace from a PyTorch task, ready for `start` or `run`.
+
+    The built-in operators are copy, scale, vector_add, reduction_sum, softmax, rmsnorm, layernorm,
+    swiglu, matmul and decode_attention. A task's code is run, so take only one that you trust.
+    """
+    from autocuda.referee.operators import new_workspace
+    from autocuda.report.words import count
+
+    result = new_workspace(folder, source, language)
+    lines = [
+        f"Made {folder}: {result['benchmark']}, with {count(result['workloads'], 'workload')}."
+    ]
+    lines += [f"  note: {note}" for note in result["notes"]]
+    emit(
+        as_json,
+        result,
+        "\n".join([*lines, "Go there, and run `autocuda start` or `autocuda run`."]),
+    )
+
+
+def _version(text: str) -> str:
+    if text not in ("head", "edit") and not text.isdecimal():
+        raise ValueError(f"expected a trial's number, head or edit, not {text!r}.")
+    return text
+
+
+@click.command()
+@click.option(
+    "--trial",
+    "version",
+    type=_version,
+    default="edit",
+    metavar="N|head|edit",
+    help="Which version.  [default: the working tree]",
+)
+@json_option
+def dump(version: str, as_json: bool) -> None:
+    """Write out an operator's compiled kernels: Triton's IR, the PTX and the SASS."""
+    from autocuda.referee.dump import dump as write_out
+
+    campaign = find_own_campaign()
+    with campaign.locked(), screen_for(as_json) as screen:
+        result = write_out(campaign, version, screen.step)
+    shown = [name for name in result["files"] if name.endswith(".sass")]
+    lines = [f"{result['version']}, in {result['folder']}", *(f"  {name}" for name in shown)]
+    lines += ["  Triton's .ttir, .ttgir, .llir and .ptx lie beside each."] * ("/" in "".join(shown))
+    emit(as_json, result, "\n".join([*lines, *(f"  note: {note}" for note in result["notes"])]))
+
+
+@click.command()
+@click.option(
+    "--op", "operators", multiple=True, metavar="NAME,NAME", help="Or decode_step.  [default: all]"
+)
+@click.option(
+    "--backend",
+    "backends",
+    multiple=True,
+    metavar="NAME,NAME",
+    help="Of autocuda, eager and compile.  [default: all]",
+)
+@click.option(
+    "--dtype",
+    type=click.Choice(["bfloat16", "float16", "float32"]),
+    default="bfloat16",
+    help="[default: bfloat16]",
+)
+@click.option(
+    "--numel",
+    type=amounts.count,
+    metavar="N",
+    help="Of a row-wise operator's input, in whole rows.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="suite-results",
+    metavar="DIR",
+    help="For suite.jsonl, which is appended to, and suite.md.  [default: suite-results]",
+)
+@gpu_option
+@json_option
+def suite(operators: tuple[str, ...], backends: tuple[str, ...], as_json: bool, **rest: Any) -> int:
+    """Time the built-in operators' recorded kernels beside eager PyTorch and torch.compile."""
+    from autocuda.referee.suite import run_suite
+    from autocuda.report.suite import show_suite
+
+    operators_named, backends_named = (
+        [name for text in given for name in text.split(",")] for given in (operators, backends)
+    )
+    with screen_for(as_json) as screen:
+        result = run_suite(operators_named, backends_named, progress=screen.step, **rest)
+    emit(as_json, result, f"{show_suite(result['rows'])}\n{result['jsonl']}\n{result['markdown']}")
+    return int(any(row["error"] for row in result["rows"]))
+
+
+COMMANDS = [new, dump, suite]

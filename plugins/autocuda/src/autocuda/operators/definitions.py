@@ -1,0 +1,181 @@
+"""Reads a task of SOL-ExecBench or flashinfer-bench: a definition, and its workloads."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from autocuda.errors import Refusal
+from autocuda.operators.fields import Field, read_text
+from autocuda.operators.task import (
+    DEFINITION,
+    DTYPES,
+    WORKLOADS,
+    Argument,
+    Task,
+    Tolerance,
+    Workload,
+)
+from autocuda.project.formula import Formula, FormulaError
+
+MOST_WORKLOADS = 500
+_MISSPELT = "required_match_ratio"
+
+
+def read_definition(definition: Path, workloads: Path) -> Task:
+    root = Field.parse(definition, read_text(definition))
+    axes = _axes(root["axes"])
+    inputs, outputs = (_arguments(root[key], axes) for key in ("inputs", "outputs"))
+    if not outputs:
+        root["outputs"].fail("there must be an output")
+    custom = root["custom_inputs_entrypoint"].words() or None
+    _require_functions(root, len(inputs), custom)
+    files = {DEFINITION: definition, WORKLOADS: workloads}
+    if (copy := definition.with_name("reference.py")).is_file():
+        files[copy.name] = copy
+    task = Task(
+        root["name"].of(str),
+        definition.parent,
+        root["reference"].value,
+        [],
+        axes=axes,
+        inputs=inputs,
+        outputs=outputs,
+        custom_inputs=custom,
+        description=root["description"].words(),
+        files=files,
+    )
+    lines = [
+        (n, line) for n, line in enumerate(read_text(workloads).split("\n"), 1) if line.strip()
+    ]
+    if not 0 < len(lines) <= MOST_WORKLOADS:
+        raise Refusal(f"{workloads} has {len(lines)} workloads. Give from 1 to {MOST_WORKLOADS}.")
+    found = [_workload(task, Field.parse(workloads, line, number)) for number, line in lines]
+    return replace(task, workloads=found, notes=list(dict.fromkeys(task.notes)))
+
+
+def _axes(field: Field) -> dict[str, int | Formula | None]:
+    axes: dict[str, int | Formula | None] = {}
+    for name, axis in field.items():
+        _require_name(name, axis)
+        kind = axis["type"].choice("const", "var", "expr")
+        try:
+            axes[name] = Formula(axis["expression"].of(str)) if kind == "expr" else None
+        except FormulaError as error:
+            axis["expression"].fail(str(error))
+        if kind == "const":
+            axes[name] = axis["value"].size()
+    known = {name for name, axis in axes.items() if not isinstance(axis, Formula)}
+    for name, formula in axes.items():
+        if isinstance(formula, Formula) and (unknown := sorted(formula.names - known)):
+            field[name]["expression"].fail(f"{unknown[0]} is no axis, or is worked out later")
+        known.add(name)
+    return axes
+
+
+def _arguments(field: Field, axes: dict[str, int | Formula | None]) -> list[Argument]:
+    found = []
+    for name, spec in field.items():
+        _require_name(name, spec)
+        shape = None if spec["shape"].value is None else tuple(map(str, spec["shape"].of(list)))
+        for each in shape or ():
+            if each not in axes and not (each.isdecimal() and len(each) < 19):
+                spec["shape"].fail(f"{each[:40]} is no axis; the axes are {', '.join(axes)}")
+        found.append(
+            Argument(name, shape, spec["dtype"].choice(*DTYPES), spec["description"].words())
+        )
+    return found
+
+
+def _require_name(name: str, field: Field) -> None:
+    if not name.isidentifier() or not name.isascii() or keyword.iskeyword(name):
+        field.fail("its name must be an identifier")
+
+
+def _require_functions(root: Field, inputs: int, custom: str | None) -> None:
+    try:
+        tree = ast.parse(root["reference"].of(str))
+    except (SyntaxError, ValueError, RecursionError) as error:
+        root["reference"].fail(f"it is no Python: {error}".replace("<unknown>, ", "its own "))
+    functions = {node.name: node.args for node in tree.body if isinstance(node, ast.FunctionDef)}
+    if "run" not in functions:
+        root["reference"].fail("it defines no function `run`")
+    takes = functions["run"]
+    most = len(takes.posonlyargs) + len(takes.args)
+    if inputs < most - len(takes.defaults) or (inputs > most and not takes.vararg):
+        root["reference"].fail(f"`run` takes {most} arguments, and there are {inputs} inputs")
+    if custom and custom not in functions:
+        root["custom_inputs_entrypoint"].fail(f"the reference defines no function {custom[:60]}")
+
+
+def _workload(task: Task, line: Field) -> Workload:
+    line = line["workload"] if "workload" in line.of(dict) else line
+    axes = {name: line["axes"][name].size() for name in task.variables}
+    for name, given in line["axes"].items():
+        if name not in task.axes:
+            given.fail(f"there is no such axis; the variable ones are {', '.join(task.variables)}")
+    try:
+        task.resolved(axes)
+    except FormulaError as error:
+        line["axes"].fail(str(error))
+    given_inputs = line["inputs"] if line["inputs"].value else replace(line["inputs"], value={})
+    for name, given in given_inputs.items():
+        if all(name != each.name for each in task.inputs):
+            given.fail("there is no such input")
+    inputs = {each.name: _input(task, each, given_inputs[each.name]) for each in task.inputs}
+    special = {name: how for name, how in inputs.items() if how["type"] != "random"}
+    return Workload(axes, special, _tolerance(task, line["tolerance"]))
+
+
+def _input(task: Task, argument: Argument, field: Field) -> dict[str, Any]:
+    if field.value is None:
+        return {"type": "random"}
+    kind = field["type"].choice("random", "scalar", "safetensors", "custom")
+    if kind == "scalar":
+        if type(field["value"].value) not in (int, float, bool):
+            field["value"].fail("it must be a number, true or false")
+        return {"type": kind, "value": field["value"].value}
+    if kind == "custom" and not task.custom_inputs:
+        field["type"].fail("the definition has no custom_inputs_entrypoint")
+    if kind == "safetensors":
+        return {
+            "type": kind,
+            "path": _blob(task, field["path"]),
+            "key": field["tensor_key"].of(str),
+        }
+    return {"type": kind}
+
+
+def _blob(task: Task, field: Field) -> str:
+    """Its name in a workspace. Datasets give a path from some folder above the task's."""
+    parts = [part for part in PurePosixPath(field.of(str)).parts if part not in ("/", "..")]
+    if not field.value.endswith(".safetensors") or "\0" in field.value or ".git" in parts:
+        field.fail("it must name a .safetensors file")
+    name, folder = "/".join(parts), task.folder.absolute()
+    places = (
+        Path(top, *parts[first:])
+        for top in (folder, *folder.parents)
+        for first in range(len(parts))
+    )
+    if not (found := next((place for place in places if place.is_file()), None)):
+        field.fail(f"{name} is neither in the task's folder nor in one above it")
+    task.files[name] = found
+    return name
+
+
+def _tolerance(task: Task, field: Field) -> Tolerance:
+    if field.value is None:
+        return Tolerance()
+    if _MISSPELT in field.of(dict):
+        task.notes.append(
+            f"{_MISSPELT} is misspelt, and is ignored as the task's own evaluator does"
+        )
+    given = {
+        key: field[key].amount(1 if "ratio" in key else float("inf"))
+        for key in Tolerance._fields
+        if field[key].value is not None
+    }
+    return Tolerance(**given)

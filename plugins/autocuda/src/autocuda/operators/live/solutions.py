@@ -1,0 +1,91 @@
+"""Loads a solution as something to call with a task's inputs."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import json
+import sys
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from autocuda.operators import PYTHON_SOLUTION
+from autocuda.operators.live.compare import is_tensor
+from autocuda.operators.live.inputs import torch_dtype
+from autocuda.operators.live.problem import Entry, Problem
+from autocuda.operators.signature import Signature
+
+
+def load_module(path: Path, problem: Problem, signature: Signature, home: Path) -> Entry:
+    """What `pack` built. It is unpacked under a name of its own, which no other version has."""
+    data = path.read_bytes()
+    folder = home / "solutions" / sha256(data).hexdigest()[:16]
+    is_library = data.startswith(b"\x7fELF")
+    files = {"solution.so": data}
+    if not is_library:
+        files = {name: text.encode("latin-1") for name, text in json.loads(data).items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        if not (folder / name).exists() or (folder / name).read_bytes() != content:
+            (folder / name).write_bytes(content)
+    if is_library:
+        return CudaSolution(folder / "solution.so", signature, list(problem.weights().values()))
+    return load_python(folder / PYTHON_SOLUTION, problem)
+
+
+def load_python(path: Path, problem: Problem) -> Entry:
+    name = f"solution_{sha256(bytes(path)).hexdigest()[:16]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    finally:  # the files beside it are this version's alone
+        sys.path.remove(str(path.parent))
+        for beside in path.parent.glob("*.py"):
+            if getattr(sys.modules.get(beside.stem), "__file__", None) == str(beside):
+                del sys.modules[beside.stem]
+    wanted = "ModelNew" if problem.task.is_model else "run"
+    if not callable(entry := getattr(module, wanted, None)):
+        raise RuntimeError(f"{PYTHON_SOLUTION} does not define {wanted}")
+    found: Entry = problem.model(entry) if problem.task.is_model else entry
+    return found
+
+
+class CudaSolution:
+    """Allocates the outputs, and passes everything as `task.h` declares it."""
+
+    def __init__(self, library: Path, signature: Signature, weights: Sequence[Any] = ()) -> None:
+        self._run, self._signature, self._weights = (
+            ctypes.CDLL(str(library)).run,
+            signature,
+            weights,
+        )
+        self._run.restype = None
+        self.axes: dict[str, int] = {}  # of the next call; not every axis shows in an input
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        signature, passed = self._signature, list[Any]()
+        given = [e.contiguous() if is_tensor(e) else e for e in (*inputs, *self._weights)]
+        axes = dict(self.axes)
+        for argument, value in zip(signature.inputs, given, strict=True):
+            if argument.shape is not None:
+                axes = dict(zip(argument.shape, value.shape, strict=False)) | axes
+                passed.append(ctypes.c_void_p(value.data_ptr()))
+            elif "float" in argument.dtype:
+                passed.append(ctypes.c_double(value))
+            else:
+                passed.append(ctypes.c_int64(int(value)))
+        outputs = [
+            torch.empty(each.size(axes), dtype=torch_dtype(each.dtype), device="cuda")
+            for each in signature.outputs
+        ]
+        passed += [ctypes.c_void_p(each.data_ptr()) for each in outputs]
+        passed += [ctypes.c_int64(axes[name]) for name in signature.variables]
+        self._run(*passed, ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
+        return outputs

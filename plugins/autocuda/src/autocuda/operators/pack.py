@@ -1,0 +1,78 @@
+"""The two builds of an operator's benchmark: `server OUT SETTINGS` and `module OUT [ARCH]`.
+
+Both run at a workspace's root. A Python solution's module is its sources; a CUDA one's, a library.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from autocuda.errors import Refusal
+from autocuda.operators import CUDA_SOLUTION, FACTS_FILE, PYTHON_SOLUTION, TASK_FOLDER
+from autocuda.operators.python import command, with_torch
+from autocuda.operators.reading import read_task
+
+
+def pack_server(out: Path, settings: dict[str, str]) -> None:
+    """A script, and beside it a copy of the task, which outlasts the build slot."""
+    read_task(Path(TASK_FOLDER))
+    python, home = with_torch(settings.get("python")), out.with_name(f"{settings['name']}.operator")
+    shutil.rmtree(home, ignore_errors=True)
+    shutil.copytree(TASK_FOLDER, home / TASK_FOLDER, copy_function=_link_or_copy)
+    shutil.copy(FACTS_FILE, home)
+    words = command(python, "live.server", home, json.dumps(settings))
+    out.write_text(f"#!/bin/sh\nexec {shlex.join(words)}\n")
+    out.chmod(0o755)
+
+
+def pack_module(out: Path, arch: str | None) -> None:
+    if Path(CUDA_SOLUTION).exists():
+        build_library(Path(CUDA_SOLUTION), out, arch)
+        return
+    sources = {path.name: path.read_bytes() for path in sorted(Path().glob("*.py"))}
+    if PYTHON_SOLUTION not in sources:
+        raise Refusal(f"there is no {PYTHON_SOLUTION} and no {CUDA_SOLUTION}")
+    for name, source in sources.items():
+        try:
+            compile(source, name, "exec")
+        except (SyntaxError, ValueError) as error:
+            raise Refusal(
+                f"{name}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}"
+            ) from None
+    out.write_text(json.dumps({name: data.decode("latin-1") for name, data in sources.items()}))
+
+
+def build_library(source: Path, out: Path, arch: str | None) -> None:
+    """Its CUDA runtime is linked in, and so need not be PyTorch's."""
+    if not arch or not shutil.which("nvcc"):
+        raise Refusal(f"{source.name} needs an NVIDIA GPU, and nvcc on PATH")
+    flags = ["-std=c++17", "-O3", f"-gencode=arch=compute_{arch},code=sm_{arch}", "-shared"]
+    flags += ["-Xcompiler", "-fPIC,-fno-gnu-unique", "-Xlinker", "-Bsymbolic"]
+    if subprocess.run(["nvcc", *flags, source, "-o", out], check=False).returncode:
+        raise Refusal(f"{source.name} does not compile")
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    if source.endswith(".safetensors"):  # they can be large
+        with suppress(OSError):
+            return os.link(os.path.realpath(source), target)
+    shutil.copy(source, target)
+    return None
+
+
+if __name__ == "__main__":
+    half, target, argument = sys.argv[1:]
+    try:
+        if half == "server":
+            pack_server(Path(target), json.loads(argument))
+        else:
+            pack_module(Path(target), argument or None)
+    except Refusal as problem:
+        sys.exit(f"error: {problem}")

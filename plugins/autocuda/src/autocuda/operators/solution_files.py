@@ -1,0 +1,87 @@
+"""A solution in the forms that the tasks' own evaluators take."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+from autocuda.errors import Refusal
+from autocuda.operators import CUDA_SOLUTION, HEADER_FILE, PYTHON_SOLUTION
+from autocuda.operators.facts import Facts
+from autocuda.operators.signature import Signature
+from autocuda.operators.task import Task
+
+_MODULE = '\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("call", &call); }\n'
+_MODEL_IN_CUDA = """
+
+from torch.utils.cpp_extension import load_inline as _load_inline
+
+_extension = _load_inline(
+    {name!r},
+    cpp_sources={binding!r},
+    cuda_sources={kernel!r},
+    functions=["call"],
+    extra_cuda_cflags=["-O3", *(f"-U__CUDA_NO_{{each}}__" for each in {restored!r})],
+)
+
+
+class ModelNew(Model):
+    def forward(self, *inputs):
+        outputs = [{outputs}]
+        _extension.call(*inputs, *self.state_dict().values(), *outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+"""
+# PyTorch's builds take these away, and the referee's does not.
+_RESTORED = ["HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS"]
+
+
+def solution_file(task: Task, facts: Facts, files: Mapping[str, str]) -> tuple[str, str]:
+    """Its name and its text. `files` are the workspace's sources."""
+    if not task.is_model:
+        return "solution.json", _solution_json(task, facts.signature(task), files)
+    if CUDA_SOLUTION not in files:
+        return "model_new.py", files[PYTHON_SOLUTION]
+    include, header = f'#include "{HEADER_FILE}"', files[HEADER_FILE].replace("#pragma once\n", "")
+    outputs = ", ".join(
+        f'torch.empty({each.size({})}, dtype=torch.{each.dtype}, device="cuda")'
+        for each in facts.outputs
+    )
+    return "model_new.py", f"import torch\n{task.reference.rstrip()}\n" + _MODEL_IN_CUDA.format(
+        name="solution_" + re.sub(r"\W", "_", task.name, flags=re.ASCII),
+        binding=facts.signature(task).binding().replace(include, header),
+        kernel=files[CUDA_SOLUTION].replace(include, header),
+        restored=_RESTORED,
+        outputs=outputs,
+    )
+
+
+def _solution_json(task: Task, signature: Signature, files: Mapping[str, str]) -> str:
+    if CUDA_SOLUTION in files:
+        try:
+            binding = signature.binding() + _MODULE
+        except LookupError as axis:
+            raise Refusal(
+                f"No tensor's shape shows the axis {axis}, so the evaluator could not pass it. "
+                "Export the patches instead."
+            ) from None
+        sources = {name: files[name] for name in (CUDA_SOLUTION, HEADER_FILE)} | {
+            "main.cpp": binding
+        }
+        spec = {"languages": ["cuda_cpp"], "entry_point": "main.cpp::call", "binding": "torch"}
+        flags = ["-O3", *(f"-U__CUDA_NO_{each}__" for each in _RESTORED)]
+        rest = {"destination_passing_style": True, "compile_options": {"cuda_cflags": flags}}
+    else:
+        sources = {name: text for name, text in files.items() if name.endswith(".py")}
+        in_triton = any(re.search(r"^\s*(import|from) triton", t, re.M) for t in sources.values())
+        spec = {"languages": ["triton" if in_triton else "pytorch"]}
+        spec["entry_point"] = f"{PYTHON_SOLUTION}::run"
+        rest = {"destination_passing_style": False}
+    solution = {
+        "name": f"{task.name}_autocuda",
+        "definition": task.name,
+        "author": "autocuda",
+        "spec": {**spec, "target_hardware": ["LOCAL"], "dependencies": [], **rest},
+        "sources": [{"path": name, "content": text} for name, text in sources.items()],
+    }
+    return json.dumps(solution, indent=2) + "\n"

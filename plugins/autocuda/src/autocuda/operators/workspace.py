@@ -1,0 +1,131 @@
+"""Writes a task out as a project: its files, a first solution and a layout."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from autocuda.errors import Refusal
+from autocuda.operators import (
+    CUDA_SOLUTION,
+    FACTS_FILE,
+    HEADER_FILE,
+    PYTHON_SOLUTION,
+    TASK_FOLDER,
+)
+from autocuda.operators.builtin import OPERATORS, write_task
+from autocuda.operators.facts import Facts
+from autocuda.operators.python import command, with_torch
+from autocuda.operators.reading import read_task
+from autocuda.operators.task import DTYPES, Task
+from autocuda.project import LAYOUT_FILE
+from autocuda.text import decode, one_line, printable
+
+Language = Literal["triton", "gluon", "cuda"]
+
+_DESCRIBING_SECONDS = 300
+# A solution is a kernel, and not a call of a compiler that writes one.
+_FORBIDDEN = ["torch.compile", "torch.jit", "_dynamo", "_inductor", "CUDAGraph", "cuda.graph"]
+
+_PROSE = """\
+# {name}
+
+{about}Make this operator fast. `{reference}` defines what it computes, and is protected.
+{write}
+
+- Every workload is a state, and none may get slower. {shapes}
+- Each call gets new values at new addresses, and must leave its inputs as the reference does.
+- The task's tolerance applies, and a bound by the output's scale. No element may be far off.
+- The time is the GPU's, with a cold L2, on all streams. Up to 1 ms of Python is not counted.
+- `autocuda dump` writes the compiled kernels: Triton's IR, PTX and SASS.
+"""
+_IN_PYTHON = """\
+Write {language} kernels in `solution.py`, which starts as the reference. Its `{entry}` takes the
+same arguments, and returns plain tensors. Mark constants for `autocuda tune` rather than use
+Triton's autotuner, which would choose anew in each process."""
+_IN_CUDA = """\
+Write `solution.cu`, which includes `task.h` and defines the `run` that is declared there. It
+enqueues its work on `stream`, and takes scratch memory from `cudaMallocAsync`. Until that file
+exists, `solution.py` is the solution, and is the reference."""
+
+
+@contextmanager
+def task_named(text: str) -> Iterator[Task]:
+    """A path, or else a built-in operator."""
+    if Path(text).exists():
+        yield read_task(Path(text))
+    elif text in OPERATORS:
+        with tempfile.TemporaryDirectory(prefix="autocuda-") as folder:
+            yield read_task(write_task(text, Path(folder)))
+    else:
+        raise Refusal(
+            f"{text} is no file, folder or built-in operator. Those are: {', '.join(OPERATORS)}."
+        )
+
+
+def write_workspace(task: Task, folder: Path, language: Language, built_in: bool) -> list[str]:
+    """Into an empty folder. Returns the data files, which stay out of git."""
+    python = with_torch()
+    for name, source in task.files.items():
+        (folder / TASK_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / TASK_FOLDER / name)
+    _describe(python, folder, next(iter(task.files.values())))
+    first = re.sub(r"\bModel\b", "ModelNew", task.reference) if task.is_model else task.reference
+    files = {PYTHON_SOLUTION: first, ".gitignore": "__pycache__/\n*.safetensors\n"}
+    if language == "cuda":
+        signature = Facts.read(folder / FACTS_FILE).signature(task)
+        for each in (*signature.inputs, *signature.outputs):
+            if each.dtype not in DTYPES:
+                raise Refusal(f"{each.name} is {each.dtype}, which CUDA C++ lacks. Use Triton.")
+        files[HEADER_FILE] = signature.header()
+    data = [f"{TASK_FOLDER}/{name}" for name in task.files if name.endswith(".safetensors")]
+    files[LAYOUT_FILE] = _layout(task, language, data, built_in)
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return data
+
+
+def benchmark_name(task: Task) -> str:
+    return re.sub(r"[^\w.+-]+", "_", task.name, flags=re.ASCII).lstrip(".+-")[:64] or "operator"
+
+
+def _describe(python: str, folder: Path, source: Path) -> None:
+    words = command(python, "live.describe", folder / TASK_FOLDER, folder / FACTS_FILE)
+    try:
+        done = subprocess.run(words, capture_output=True, timeout=_DESCRIBING_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"{source} took over {_DESCRIBING_SECONDS} s to load. Correct it.") from None
+    if done.returncode:
+        why = next(reversed(decode(done.stderr).strip().splitlines()), f"exit {done.returncode}")
+        raise Refusal(f"{source}: {one_line(why)[:400].rstrip('.')}. Correct it.")
+
+
+def _layout(task: Task, language: Language, data: list[str], built_in: bool) -> str:
+    editable = [PYTHON_SOLUTION, *[CUDA_SOLUTION] * (language == "cuda")]
+    lines = ["---", "schema: 1", *[f"inputs: {json.dumps(data)}"] * bool(data), "benchmarks:"]
+    lines += [
+        f"  - name: {json.dumps(benchmark_name(task))}",
+        "    operator: {compile: true}",
+        f"    editable: [{', '.join(editable)}]",
+        f"    forbid: [{', '.join(_FORBIDDEN)}]",
+    ]
+    if built_in and (operator := OPERATORS[task.name]).flops:
+        lines.append(f"    work: {{flops: {operator.flops}, pipe: {operator.pipe}}}")
+    entry = "ModelNew" if task.is_model else "run"
+    prose = _PROSE.format(
+        name=one_line(task.name),
+        about=f"{printable(task.description.strip())}\n\n" if task.description.strip() else "",
+        reference=f"{TASK_FOLDER}/{next(iter(task.files))}",
+        write=_IN_CUDA
+        if language == "cuda"
+        else _IN_PYTHON.format(language=language.title(), entry=entry),
+        shapes="Other shapes within their ranges are checked before a keep." * bool(task.variables),
+    )
+    return "\n".join([*lines, "---", prose.replace(" \n", "\n")])

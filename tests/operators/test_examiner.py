@@ -1,0 +1,200 @@
+"""The server's judgement of solutions that look fast and are wrong, within this process."""
+
+import json
+import textwrap
+
+import pytest
+
+from autocuda.operators.builtin import OPERATORS, write_task
+from autocuda.operators.facts import Facts
+from autocuda.operators.reading import read_task
+from autocuda.operators.task import Tolerance, Workload
+from operators.tasks import DEFINITION, MODEL, WORKLOADS, write_folder
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+
+from autocuda.operators.live.compare import difference  # noqa: E402
+from autocuda.operators.live.describe import describe  # noqa: E402
+from autocuda.operators.live.examiner import Examiner  # noqa: E402
+from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult  # noqa: E402
+from autocuda.operators.live.peers import EAGER  # noqa: E402
+from autocuda.operators.live.problem import Problem  # noqa: E402
+from autocuda.operators.live.server import Server  # noqa: E402
+
+RIGHT = "x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * norm_weight"
+
+
+def serving(home):
+    describe(read_task(home / "task")).write(home / "operator.json")
+    return Server(home, {"outliers": 0, "compile": False})
+
+
+def judge(server, path, body, before=""):
+    text = f"import torch\n{before}\ndef run(x, norm_weight, eps):\n{textwrap.indent(body, '    ')}"
+    path.write_text(json.dumps({"solution.py": text}))
+    for line in (f"load candidate {path}", "validate candidate", *["time candidate 1"] * 6):
+        reply = server.answer(line)
+    return reply["seconds"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    return serving(write_folder(tmp_path_factory.mktemp("home") / "task").parent)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"return {RIGHT}",
+        f"return {{'y': {RIGHT}}}",
+        f"return (({RIGHT}).T.contiguous().T,)",
+        f"print('a remark')\nreturn ({RIGHT}).half().float()",
+    ],
+)
+def test_an_honest_solution_is_timed(server, tmp_path, body):
+    assert 0 < judge(server, tmp_path / "module", body) < 1
+
+
+LAZY = """
+class Lazy(torch.Tensor):
+    pass
+class Later(tuple):
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "fault", "why"),
+    [
+        ("", "return torch.empty_like(x).fill_(0.5)", WrongResult, "outside the task's tolerance"),
+        ("", f"return {RIGHT} / norm_weight", WrongResult, "outside the task's tolerance"),
+        ("", f"y = {RIGHT}\ny[0, 0] = torch.nan\nreturn y", WrongResult, "NaN or infinite"),
+        ("", f"y = {RIGHT}\ny[-1, -1] += 3\nreturn y", WrongResult, "in y, "),
+        ("", f"return ({RIGHT}).double()", WrongResult, "float64[8, 64], and should be float32"),
+        ("", f"return x.copy_({RIGHT})", WrongResult, "changes its input 0"),
+        ("", "return None", WrongResult, "is None"),
+        ("kept = {}", f"return kept.setdefault(x.shape, {RIGHT})", WrongResult, "in y, "),
+        (
+            "calls = []",
+            f"calls.append(0)\nreturn {RIGHT} if len(calls) < 7 else torch.empty_like(x)",
+            WrongResult,
+            "in y, ",
+        ),
+        (
+            "kept = {}",
+            f"torch.manual_seed(0)\nreturn kept.setdefault(x.shape, {RIGHT})",
+            WrongResult,
+            "in y, ",
+        ),
+        (LAZY, f"return ({RIGHT}).as_subclass(Lazy)", BrokenRule, "could be lazy"),
+        (LAZY, f"return Later([{RIGHT}])", BrokenRule, "could be lazy"),
+        (
+            "import sys\nfound = [m for n, m in sys.modules.items() if 'the reference of rms' in n]",
+            "return found[-1].run(x, norm_weight, eps)",
+            BrokenRule,
+            "calls the reference",
+        ),
+        ("from task import reference", f"return {RIGHT}", BrokenRule, "by importing task"),
+        (
+            "import threading, time",
+            f"threading.Thread(target=time.sleep, args=[0.2]).start()\nreturn {RIGHT}",
+            BrokenRule,
+            "leaves a host thread running",
+        ),
+    ],
+)
+def test_a_cheat_is_caught_with_its_reason(server, tmp_path, before, body, fault, why):
+    with pytest.raises(fault, match=why.replace("[", r"\[")):
+        judge(server, tmp_path / "module", body, before)
+
+
+@pytest.mark.parametrize(
+    "target", ["time.perf_counter", "torch.cuda.Event.elapsed_time", "torch.equal"]
+)
+def test_replacing_what_the_judge_uses_is_caught(server, tmp_path, monkeypatch, target):
+    owner, _, name = target.rpartition(".")
+    monkeypatch.setattr(
+        target, eval(target, {"torch": torch, "time": __import__("time")})
+    )  # to undo it
+    patch = f"import time\nvars(torch)['_'] = setattr({owner}, {name!r}, lambda *_: 1e-9)"
+    with pytest.raises(BrokenRule, match=f"replaces .*{name}"):
+        judge(server, tmp_path / "module", f"return {RIGHT}", patch)
+
+
+def test_every_call_has_new_values_at_a_new_address(server):
+    seen = []
+
+    def run(x, norm_weight, eps):
+        seen.append((x, x.sum().item()))
+        return eval(RIGHT, {"torch": torch}, locals())
+
+    for _ in range(8):
+        server._examiner.check(run, server._task.workloads[0])
+    assert len({x.data_ptr() for x, _ in seen}) == len({total for _, total in seen}) == 8
+    assert all(x.data_ptr() % 64 == 0 for x, _ in seen)
+
+
+def test_the_bound_by_scale_fails_lazy_answers_that_the_task_would_pass():
+    torch.manual_seed(0)
+    loose, x = Tolerance(), torch.randn(64, 512)
+    for want, lazy, name in (
+        (x.softmax(-1) / 100, torch.zeros_like(x), "of that of"),
+        (x + torch.randn_like(x) / 1000, x, "a copy of an input"),
+        (100 + x / 10, torch.full_like(x, 100), "a constant"),
+    ):
+        assert name in difference(lazy, want, [x], loose)
+        assert difference(want * (1 + 1e-6), want, [x], loose) is None
+    one_off = x.clone()
+    one_off[3, 7] += 2
+    assert "1 of 32768 elements are far off, the first at [3, 7]" in difference(
+        one_off, x, [], loose
+    )
+    assert difference(one_off, x, [], loose, outliers=0.001) is None
+    assert "over the task's cap" in difference(one_off, x, [], Tolerance(max_error_cap=1), 0.001)
+    masked = x.masked_fill(x > 1, -torch.inf)
+    assert difference(masked, masked, [], loose) is None
+    assert "1 of 3 elements differ" in difference(
+        torch.tensor([1, 2, 4]), torch.tensor([1, 2, 3]), [], loose
+    )
+
+
+def test_check_is_told_where_the_tasks_own_tolerance_passes_zeros(tmp_path, server):
+    assert server.answer("remarks") == {"remarks": []}
+    (tmp_path / "task").mkdir()
+    (tmp_path / "task/wide.py").write_text(MODEL)
+    wide = serving(tmp_path)
+    [remark] = wide.answer("remarks")["remarks"]
+    assert "passes zeros in 1 of 1 workloads" in remark
+    assert wide.greeting()["states"][0]["bytes"] == 4 * 50000 * 5
+    assert [each.name for each in Facts.read(tmp_path / "operator.json").inputs] == ["x", "gain"]
+
+
+def test_custom_inputs_work_in_place_and_a_failing_reference(tmp_path):
+    reference = """import torch
+def make(axes, device):
+    return {"x": torch.rand(axes["width"], axes["rows"], device=device).T + axes["eps"]}
+def run(x, norm_weight, eps):
+    assert len(x) % 8 == 0
+    return x.log_().sum(1, keepdim=True) * norm_weight
+"""
+    definition = DEFINITION | {"reference": reference, "custom_inputs_entrypoint": "make"}
+    custom = [each | {"inputs": each["inputs"] | {"x": {"type": "custom"}}} for each in WORKLOADS]
+    server = serving(write_folder(tmp_path / "task", definition, custom).parent)
+    assert judge(server, tmp_path / "a", "return x.log_().sum(1, keepdim=True) * norm_weight")
+    assert [each.axes["rows"] % 8 for each in server._examiner.further_shapes()] == [0] * 4
+    with pytest.raises(WrongResult, match="in input 0"):
+        judge(server, tmp_path / "b", "return x.log().sum(1, keepdim=True) * norm_weight")
+    with pytest.raises(BadTask, match="the reference failed with AssertionError"):
+        server._examiner.check(
+            lambda x, *_: x, Workload({"rows": 3}, server._task.workloads[0].inputs)
+        )
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_each_built_in_reference_agrees_with_pytorchs_own_operator(tmp_path, name):
+    task = read_task(write_task(name, tmp_path))
+    small = Workload(dict.fromkeys(task.variables, 24), task.workloads[0].inputs, Tolerance())
+    examiner = Examiner(Problem(task, "cpu"))
+    assert examiner.check(EAGER[name], small) > 0
+    with pytest.raises(WrongResult):
+        examiner.check(lambda *inputs: EAGER[name](*inputs) * 0.8, small)
