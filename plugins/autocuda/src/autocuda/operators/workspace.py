@@ -53,7 +53,7 @@ Triton's autotuner, which would choose anew in each process."""
 _IN_CUDA = """\
 Write `solution.cu`, which includes `task.h` and defines the `run` that is declared there. It
 enqueues its work on `stream`, and takes scratch memory from `cudaMallocAsync`. Until that file
-exists, `solution.py` is the solution, and is the reference."""
+exists, `solution.py` is the solution, and is the reference. Delete it in the same trial."""
 
 
 @contextmanager

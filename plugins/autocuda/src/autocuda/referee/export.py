@@ -35,7 +35,8 @@ def export(campaign: Campaign, folder: Path, force: bool) -> Record:
         files[f"{position:04}-{idea or 'trial'}.patch"] = patch
     patches = list(files)
     changed = repo.changed(standing.start["baseline"], standing.head)
-    changed = [path for path in changed if not recipe_owner(path)]
+    present = repo.entries(standing.head)
+    changed = [path for path in changed if path in present and not recipe_owner(path)]
     if len(changed) == 1 and (content := repo.read(standing.head, changed[0])) is not None:
         files[f"best{PurePosixPath(changed[0]).suffix}"] = content
 

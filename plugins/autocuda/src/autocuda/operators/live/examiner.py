@@ -77,7 +77,6 @@ class Examiner:
     def time_unchecked(self, entry: Entry, workload: Workload) -> float:
         """For a yardstick, which is no solution."""
         times = [self._time(entry, workload, self._draw(workload), entry).seconds for _ in range(3)]
-        self.guard.accept_changes()
         return median(times)
 
     def further_shapes(self) -> Iterator[Workload]:

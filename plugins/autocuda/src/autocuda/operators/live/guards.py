@@ -19,6 +19,7 @@ from autocuda.operators.live.faults import BrokenRule
 from autocuda.operators.live.problem import Problem
 
 _CALLS_THE_REFERENCE = "it calls the reference"
+_DYNAMO = "torch._dynamo"
 
 
 class Guard:
@@ -35,14 +36,15 @@ class Guard:
             *(time, torch, torch.cuda, torch.linalg, torch.nn.functional),
             *(torch.Tensor, torch.cuda.Event, torch.cuda.Stream, *own, *classes),
         ]
-        self._functions = self._callables()
         problem.watch_reference(self._note_call)
         sys.addaudithook(self._hear)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Raises BrokenRule, which comes before any error of the solution's own."""
-        settings, self._inside, self._offence = _settings(), True, ""
+        settings, had_dynamo = _settings(), _DYNAMO in sys.modules
+        before = [dict(vars(each)) for each in self._watched]
+        self._inside, self._offence = True, ""
         try:
             yield
         finally:
@@ -51,24 +53,20 @@ class Guard:
                 raise BrokenRule(self._offence)
         if changed := [name for name, value in _settings().items() if value != settings[name]]:
             raise BrokenRule(f"it changes {changed[0]}, which the reference and the timer share")
-        for owner, (names, functions) in zip(self._watched, self._functions, strict=True):
-            now = list(map(vars(owner).get, names))
-            if not all(map(operator.is_, now, functions)):
-                name = next(n for n, a, b in zip(names, now, functions, strict=True) if a is not b)
-                raise BrokenRule(f"it replaces {owner.__name__}.{name}, on which the judge relies")
+        # Importing that module, as parts of PyTorch do on first use, wraps this function.
+        excused = "manual_seed" if _DYNAMO in sys.modules and not had_dynamo else None
+        for owner, space in zip(self._watched, before, strict=True):
+            now = vars(owner)
+            if all(map(operator.is_, map(now.get, space), space.values())):
+                continue
+            for name, old in space.items():
+                if callable(old) and now.get(name) is not old and name != excused:
+                    raise BrokenRule(f"it replaces {owner.__name__}.{name}, which the judge uses")
 
     def require_no_thread(self, threads: int) -> None:
         """To be called as the solution returns, with the count from before."""
         if threading.active_count() > threads:
             self._offence = "it leaves a host thread running, whose work the timer can miss"
-
-    def accept_changes(self) -> None:
-        """torch.compile replaces some of PyTorch's own functions."""
-        self._functions = self._callables()
-
-    def _callables(self) -> list[tuple[list[str], list[Any]]]:
-        spaces = ({n: v for n, v in vars(each).items() if callable(v)} for each in self._watched)
-        return [(list(space), list(space.values())) for space in spaces]
 
     def _note_call(self) -> None:
         if self._inside:
