@@ -89,7 +89,7 @@ class Later(tuple):
         (LAZY, f"return ({RIGHT}).as_subclass(Lazy)", BrokenRule, "could be lazy"),
         (LAZY, f"return Later([{RIGHT}])", BrokenRule, "could be lazy"),
         (
-            "import sys\nfound = [m for n, m in sys.modules.items() if 'the reference of rms' in n]",
+            "import sys\nfound = [m for n, m in sys.modules.items() if 'reference of rms' in n]",
             "return found[-1].run(x, norm_weight, eps)",
             BrokenRule,
             "calls the reference",

@@ -98,7 +98,9 @@ def sites_in(program: Program) -> list[Site]:
             program.flow.depths[block]
             and len(plain) == 1
             and plain.total() >= FEWEST
-            and all(_is_understood(each) or each.offset in borders.jumps for each in block.instructions)
+            and all(
+                _is_understood(each) or each.offset in borders.jumps for each in block.instructions
+            )
         ):
             found.append(Site(program, block, borders, next(iter(plain))))
     return found
