@@ -52,6 +52,8 @@ class GpuTimer:
     ) -> Timed:
         """`key` tells calls apart, as each needs a hold of its own length."""
         torch.cuda.synchronize()
+        # Lines that were loaded with `evict_last` could outlast the flush. Old cards refuse this.
+        self._driver.cuCtxResetPersistingL2Cache()
         began = time.perf_counter()
         torch.cuda._sleep(int(self._holds.get(key, _MOST_HOLD) * _CYCLES_A_SECOND))
         arguments = prepare()
