@@ -56,6 +56,14 @@ def test_every_rewrite_of_seeded_kernels_is_proven_and_reads_back(build, arch):
     assert opcodes == {"FFMA", "HFMA2"} | ({"DFMA"} if arch in ("sm_80", "sm_90") else set())
 
 
+def test_a_long_loop_that_ends_in_a_call_which_only_jumps_is_rewritten(build):
+    (program,) = build.programs(products(build, "float, 8, 8, 8, ahead"), "sm_80").values()
+    rewriter = Rewriter(program)
+    [site], [variant] = rewriter.sites, rewriter.variants([Plan()], [0], workers=1)
+    assert site.code[-1].op.opcode == "CALL"
+    assert variant.fault is None and variant.recipe.moves
+
+
 def test_each_plan_does_what_it_says_and_runs_alike_on_a_machine_with_latencies(rewriter):
     [site], variants = rewriter.sites, rewriter.variants(PLANS, PERIODS)
     first, size, listed = site.code[0].offset // 16, len(site.code), rewriter.shortlist(variants)

@@ -1,6 +1,7 @@
 """The server's judgement of solutions that look fast and are wrong, within this process."""
 
 import json
+import random
 import textwrap
 
 import pytest
@@ -188,6 +189,16 @@ def run(x, norm_weight, eps):
         server._examiner.check(
             lambda x, *_: x, Workload({"rows": 3}, server._task.workloads[0].inputs)
         )
+
+
+def test_further_shapes_are_both_ragged_and_aligned_as_the_workloads_are(tmp_path):
+    workloads = [WORKLOADS[0] | {"axes": {"rows": rows}} for rows in (64, 1024)]
+    task = read_task(write_folder(tmp_path, workloads=workloads))
+    examiner = Examiner(Problem(task, "cpu"))
+    random.seed(0)
+    rows = [each.axes["rows"] for _ in range(4) for each in examiner.further_shapes()]
+    assert all(64 < each < 1024 for each in rows)
+    assert 4 <= sum(each % 64 == 0 for each in rows) <= 12
 
 
 @pytest.mark.parametrize("name", OPERATORS)

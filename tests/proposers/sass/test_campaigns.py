@@ -21,6 +21,8 @@ def test_the_winner_is_kept_as_a_recipe_in_a_trial_of_its_own_kind(patched):
     assert "autocuda sass --apply sass/gemm" in patched.git("log", "-1", "--format=%B")
     assert patched.dirty() == []
 
+    assert patched.run("restore", "1")["merged"] and patched.dirty() == []
+
     head, again = patched.head(), patched.text("sass")
     assert "no patch gains" in again and "no trial" in again
     assert patched.head() == head

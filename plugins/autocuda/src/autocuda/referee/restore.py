@@ -23,6 +23,7 @@ def restore(campaign: Campaign, number: int) -> Record:
     try:
         tree, merged = repo.apply("HEAD", patch, "--3way"), True
     except GitError:
-        tree, merged = repo.apply(trial["base"], patch), False
+        tree = repo.apply(trial["base"], patch)
+        merged = set(paths).isdisjoint(repo.changed("HEAD", tree))  # the head has just that
     repo.write_files(tree, paths, campaign.staging)
     return {"trial": number, "files": paths, "merged": merged}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import secrets
 import threading
@@ -84,9 +85,10 @@ class Examiner:
         task, found = self.problem.task, 0
         free = [w for w in task.workloads if all("path" not in way for way in w.inputs.values())]
         most = max(task.bytes(each.axes) for each in task.workloads)
-        for _ in range(_DRAWS if free and task.variables else 0):
+        for number in range(_DRAWS if free and task.variables else 0):
             axes = {
-                name: _between([w.axes[name] for w in task.workloads]) for name in task.variables
+                name: _between([w.axes[name] for w in task.workloads], aligned=number % 2 == 1)
+                for name in task.variables
             }
             # A task does not say which sizes it allows, so its reference is asked.
             with suppress(FormulaError, BadTask):
@@ -178,10 +180,11 @@ class Examiner:
             raise WrongResult(f"in {name}, {why}")
 
 
-def _between(sizes: list[int]) -> int:
-    """As likely to be small as large."""
+def _between(sizes: list[int], aligned: bool) -> int:
+    """As likely to be small as large. An aligned one takes a solution's fast path, as they do."""
     low, high = min(sizes), max(sizes)
-    return max(low, min(high, round((low + 1) * ((high + 1) / (low + 1)) ** random.random()) - 1))
+    size = max(low, min(high, round((low + 1) * ((high + 1) / (low + 1)) ** random.random()) - 1))
+    return size - size % (math.gcd(*sizes) or 1) if aligned else size
 
 
 @contextmanager
