@@ -1,0 +1,29 @@
+"""Softmax. A block holds one row in registers, so memory is crossed once."""
+
+import torch
+import triton
+import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
+
+WARPS = 4  # tune: 4..16 x2
+# From Hopper on, a kernel may be launched while the one before it runs, and then wait for it.
+EARLY = torch.cuda.get_device_capability()[0] >= 9
+
+
+@triton.jit
+def softmax(x, y, WIDTH: tl.constexpr, EARLY: tl.constexpr):
+    if EARLY:
+        gdc_launch_dependents()
+        gdc_wait()
+    row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
+    # With the input marked to stay, the L2 evicts the output first, and the stream runs faster.
+    values = tl.load(x + row * WIDTH + columns, eviction_policy="evict_last").to(tl.float32)
+    powers = tl.exp(values - tl.max(values))
+    tl.store(y + row * WIDTH + columns, powers * (1 / tl.sum(powers)))
+
+
+def run(x):
+    x = x.contiguous()
+    y = torch.empty_like(x)
+    softmax[(len(x),)](x, y, x.shape[1], EARLY, num_warps=WARPS, launch_pdl=EARLY)
+    return y
