@@ -11,13 +11,16 @@ from autocuda.guide.search import words
 from support import ROOT, needs_nvcc
 
 PAGES = {page.name: page for page in read_pages()}
-PATCHES = {f"{path.parent.name}/{path.name[:4]}": path for path in ROOT.glob("campaigns/*/*.patch")}
+PATCHES = {
+    f"{path.parent.relative_to(ROOT / 'campaigns')}/{path.name[:4]}": path
+    for path in ROOT.glob("campaigns/**/*.patch")
+}
 PUBLIC_NAMES = (
     "bandwidth coalescing latency occupancy spills bank-conflicts divergence pipes tensor-cores "
     "launch-overhead tail atomics synchronization tuning roofline ampere hopper blackwell cdna"
 )
 # | Change | 1.59x | memcpy T=F32 | H200 | memcpy/0001 |, where the state may be "overall".
-GAIN = re.compile(r"^\| [^|]+ \| ([\d.]+x) \| ([^|]+) \| ([^|]+) \| ([\w-]+/\d{4}) \|$", re.M)
+GAIN = re.compile(r"^\| [^|]+ \| ([\d.]+x) \| ([^|]+) \| ([^|]+) \| ([\w/-]+/\d{4}) \|$", re.M)
 # A fence may name the one target that its code needs: ```cuda sm_90a
 SNIPPET = re.compile(r"^```cuda(?: sm_(\w+))?\n(.*?)^```$", re.M | re.S)
 PLAIN_TARGET = "80"

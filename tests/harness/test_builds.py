@@ -26,7 +26,8 @@ def test_cmake_builds_all_four_nvbench_programs(tmp_path):
     output = subprocess.check_output([*configure, "-DCMAKE_CUDA_ARCHITECTURES=80"], text=True)
     assert "Building for sm_80" in output
     subprocess.run(["cmake", "--build", tmp_path, "--parallel", "2"], check=True)
-    assert {path.name for path in tmp_path.glob("bench_*")} == {f"bench_{k}" for k in KERNELS}
+    programs = {path.name for path in tmp_path.glob("bench_*") if not path.suffix}
+    assert programs == {f"bench_{kernel}" for kernel in KERNELS}
 
 
 @needs_no_gpu

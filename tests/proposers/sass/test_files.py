@@ -9,6 +9,7 @@ import sys
 import click
 import pytest
 
+from autocuda.binary import tools
 from autocuda.binary.files.inputs import Inputs
 from autocuda.binary.recipes.applying import read_image, read_recipes, with_recipes
 from autocuda.binary.recipes.recipe import BadRecipe, hash_of, parse_recipe
@@ -53,7 +54,7 @@ def test_the_models_patch_changes_only_the_kernels_code(here, cubin, recipes):
     [recipe], [kernel] = read_recipes(recipes).values(), Inputs([cubin]).kernels()
     expected = cubin.read_bytes().replace(kernel.code, recipe.apply(kernel.code))
     assert (here.root / "o.cubin").read_bytes() == expected != cubin.read_bytes()
-    subprocess.run(["nvdisasm", here.root / "o.cubin"], check=True, capture_output=True)
+    assert "FFMA" in tools.run("nvdisasm", [here.root / "o.cubin"], "o.cubin")[0]
 
 
 def test_a_new_recipe_never_takes_the_place_of_one_that_is_needed(here, build, cubin):
@@ -94,7 +95,10 @@ def test_a_recipe_is_applied_inside_a_fatbin_however_it_is_packed(
         assert row["status"] == status
     assert (file.stat().st_size, code_in(file)) == (size, [recipe.patched, before[1]])
     subprocess.run(
-        ["cuobjdump", "-xelf", "all", file], cwd=here.root, check=True, capture_output=True
+        [tools.find("cuobjdump"), "-xelf", "all", file],
+        cwd=here.root,
+        check=True,
+        capture_output=True,
     )
     assert sorted(code_in(here.root)) == sorted(code_in(file))
 

@@ -1,0 +1,87 @@
+"""The recorded campaigns: their patches lead to their best versions, which compile for an H100."""
+
+import runpy
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from autocuda.binary import tools
+from autocuda.operators.builtin import OPERATORS, write_task
+from autocuda.operators.pack import build_library
+from autocuda.operators.reading import read_task
+from autocuda.operators.signature import Signature
+from support import ROOT, needs_nvcc
+
+RECORDED = ROOT / "campaigns/operators"
+H100 = {"multiprocessor_count": 132, "max_shared_mem": 232448}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_the_patches_lead_from_the_reference_to_the_best_version(tmp_path, name):
+    (tmp_path / "solution.py").write_text(read_task(write_task(name, tmp_path / "task")).reference)
+    for patch in sorted((RECORDED / name).glob("*.patch")):
+        subprocess.run(["git", "apply", patch], cwd=tmp_path, check=True)
+    [best], [reached] = (RECORDED / name).glob("best.*"), tmp_path.glob("solution.*")
+    assert (reached.suffix, reached.read_text()) == (best.suffix, best.read_text())
+
+
+@pytest.fixture
+def compile_for(monkeypatch, tmp_path):
+    """Calls a best version at one workload, with a driver that compiles and launches nothing."""
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    triton = pytest.importorskip("triton", reason="needs Triton")
+    driver = SimpleNamespace(
+        get_current_device=lambda: 0,
+        get_current_stream=lambda _: 0,
+        get_current_target=lambda: triton.backends.compiler.GPUTarget("cuda", 90, 32),
+        utils=SimpleNamespace(get_device_properties=lambda _: H100),
+    )
+    card, kernels = SimpleNamespace(major=9, multi_processor_count=132), []
+    launch = triton.runtime.JITFunction.run
+
+    def compile_only(*arguments, **options):
+        kernels.append(launch(*arguments, **options | {"warmup": True}))
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    monkeypatch.setattr(triton.runtime.JITFunction, "run", compile_only)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: card)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+
+    def compile_for(name, index):
+        task = read_task(write_task(name, tmp_path / name))
+        axes = task.resolved(task.workloads[index].axes)
+        inputs = [
+            torch.empty(each.size(axes), dtype=torch.bfloat16) if each.shape else 0.5
+            for each in task.inputs
+        ]
+        output = runpy.run_path(RECORDED / name / "best.py")["run"](*inputs)
+        assert output.shape == task.outputs[0].size(axes)
+        assert kernels and all(each.metadata.shared <= H100["max_shared_mem"] for each in kernels)
+        return kernels
+
+    return compile_for
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATORS if name not in ("copy", "matmul")])
+def test_a_recorded_kernel_compiles_and_fits(compile_for, name):
+    assert all(each.asm["cubin"].startswith(b"\x7fELF") for each in compile_for(name, 1))
+
+
+@pytest.mark.parametrize("workload", [6, 11])
+def test_matmul_multiplies_on_the_tensor_cores(compile_for, tmp_path, workload):
+    [kernel] = compile_for("matmul", workload)
+    (cubin := tmp_path / "linear.cubin").write_bytes(kernel.asm["cubin"])
+    assert "HGMMA" in tools.run("nvdisasm", ["-c", cubin], cubin.name)[0]
+
+
+@needs_nvcc
+def test_the_cuda_solution_builds_against_its_tasks_header(tmp_path):
+    task = read_task(write_task("copy", tmp_path))
+    (tmp_path / "task.h").write_text(Signature.of(task).header())
+    (tmp_path / "solution.cu").write_text((RECORDED / "copy/best.cu").read_text())
+    build_library(tmp_path / "solution.cu", tmp_path / "solution.so", "90a")
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", tmp_path / "solution.so"])
+    assert b" T run\n" in symbols
