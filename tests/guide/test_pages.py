@@ -14,6 +14,7 @@ PAGES = {page.name: page for page in read_pages()}
 PATCHES = {
     f"{path.parent.relative_to(ROOT / 'campaigns')}/{path.name[:4]}": path
     for path in ROOT.glob("campaigns/**/*.patch")
+    if "\nVerdict: " in path.read_text()
 }
 PUBLIC_NAMES = (
     "bandwidth coalescing latency occupancy spills bank-conflicts divergence pipes tensor-cores "
