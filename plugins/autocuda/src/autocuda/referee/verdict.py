@@ -63,7 +63,7 @@ class Rules:
         if self.simplify:
             if cleared and (last or hopeless) and overall.low(alpha) > floor:
                 under = f"{limits.simplify_loss * 100:g}%"
-                return Decision("simplified", f"smaller, and shown to lose under {under}")
+                return Decision("simplified", f"smaller or converted, and loses under {under}")
             return None
         # A likely loss is worth the further samples that would prove it.
         if not hopeless or (not last and overall.high(_HOPELESS) < floor):
