@@ -34,6 +34,8 @@ class ModelNew(Model):
 """
 # PyTorch's builds take these away, and the referee's does not.
 _RESTORED = ["HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS"]
+# flashinfer-bench reads `language`, and SOL-ExecBench `languages`. Each ignores the other's key.
+_IN_SOL_EXECBENCH = {"python": "pytorch", "triton": "triton", "cuda": "cuda_cpp"}
 
 
 def solution_file(task: Task, facts: Facts, files: Mapping[str, str]) -> tuple[str, str]:
@@ -68,20 +70,21 @@ def _solution_json(task: Task, signature: Signature, files: Mapping[str, str]) -
         sources = {name: files[name] for name in (CUDA_SOLUTION, HEADER_FILE)} | {
             "main.cpp": binding
         }
-        spec = {"languages": ["cuda_cpp"], "entry_point": "main.cpp::call", "binding": "torch"}
+        language, spec = "cuda", {"entry_point": "main.cpp::call", "binding": "torch"}
         flags = ["-O3", *(f"-U__CUDA_NO_{each}__" for each in _RESTORED)]
         rest = {"destination_passing_style": True, "compile_options": {"cuda_cflags": flags}}
     else:
         sources = {name: text for name, text in files.items() if name.endswith(".py")}
         in_triton = any(re.search(r"^\s*(import|from) triton", t, re.M) for t in sources.values())
-        spec = {"languages": ["triton" if in_triton else "pytorch"]}
-        spec["entry_point"] = f"{PYTHON_SOLUTION}::run"
+        language = "triton" if in_triton else "python"
+        spec = {"entry_point": f"{PYTHON_SOLUTION}::run"}
         rest = {"destination_passing_style": False}
+    named = {"language": language, "languages": [_IN_SOL_EXECBENCH[language]]}
     solution = {
         "name": f"{task.name}_autocuda",
         "definition": task.name,
         "author": "autocuda",
-        "spec": {**spec, "target_hardware": ["LOCAL"], "dependencies": [], **rest},
+        "spec": {**named, **spec, "target_hardware": ["LOCAL"], "dependencies": [], **rest},
         "sources": [{"path": name, "content": text} for name, text in sources.items()],
     }
     return json.dumps(solution, indent=2) + "\n"
