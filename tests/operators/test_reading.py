@@ -12,6 +12,7 @@ from autocuda.operators.reading import read_task
 from autocuda.operators.signature import Signature
 from autocuda.operators.solution_files import solution_file
 from autocuda.operators.task import Argument, Tolerance
+from autocuda.project.formula import FormulaError
 from operators.tasks import DEFINITION, MODEL, WORKLOADS, write_folder
 from support import needs_nvcc
 
@@ -54,6 +55,7 @@ def test_axes_tolerances_and_states(tmp_path):
         ("reference", "def run(:", "it is no Python"),
         ("custom_inputs_entrypoint", "make", "defines no function make"),
         ("name", None, "it is missing"),
+        ("name", " ", "it is empty"),
     ],
 )
 def test_a_mistake_in_the_definition_has_its_line_and_field(tmp_path, path, value, why):
@@ -73,6 +75,8 @@ def test_a_mistake_in_the_definition_has_its_line_and_field(tmp_path, path, valu
         ("axes.rows", -1, "it must be 0 or more"),
         ("axes.rows", None, "it is missing"),
         ("axes.cols", 4, "there is no such axis"),
+        ("axes.half", 16, "the definition makes it 32"),
+        ("inputs.x.type", "scalar", "the definition gives this input a shape"),
         ("inputs.eps.value", "small", "it must be a number"),
         ("inputs.z", {"type": "random"}, "there is no such input"),
         ("inputs.x.type", "custom", "the definition has no custom_inputs_entrypoint"),
@@ -141,3 +145,67 @@ def test_a_cuda_solution_of_a_model_is_exported_as_python(tmp_path):
     _, text = solution_file(task, facts, files)
     compile(text, "model_new.py", "exec")
     assert "const task::layer_0_gain_type* layer_0_gain" in text and "class ModelNew(Model)" in text
+
+
+def test_inputs_out_of_the_references_order_are_refused(tmp_path):
+    write_folder(tmp_path)
+    (tmp_path / "definition.json").write_text(json.dumps(DEFINITION, sort_keys=True))
+    with pytest.raises(Refusal, match=r"inputs: they must be in the order .*: x, norm_weight, eps"):
+        read_task(tmp_path)
+
+
+def test_a_sampling_task_is_refused(tmp_path):
+    with pytest.raises(Refusal, match="whose answers are random"):
+        read_task(write_folder(tmp_path, DEFINITION | {"op_type": "sampling"}))
+
+
+def test_an_unknown_key_of_a_tolerance_gets_a_note(tmp_path):
+    workload = WORKLOADS[0] | {"tolerance": {"atol": 1e-6, "allow_negative_inf": True}}
+    task = read_task(write_folder(tmp_path, workloads=[workload, workload]))
+    assert task.notes == ["tolerance.atol is unknown, and is ignored"]
+
+
+def test_only_constraints_on_the_axes_that_the_workloads_keep_rule_sizes_out(tmp_path):
+    stated = ["rows % 4 == 0", "rows > 100", "rows == x[-1].item()", "eps > 0", "x is sorted."]
+    task = read_task(write_folder(tmp_path, DEFINITION | {"constraints": stated}))
+    assert task.bytes({"rows": 12})
+    with pytest.raises(FormulaError, match="rows % 4 == 0"):
+        task.bytes({"rows": 13})
+
+
+def stored(key="w", width=64):
+    header = json.dumps({key: {"dtype": "F32", "shape": [width], "data_offsets": [0, 4 * width]}})
+    return len(header).to_bytes(8, "little") + header.encode() + bytes(4 * width)
+
+
+@pytest.mark.parametrize(
+    ("data", "why"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", r"\.path: .* is a Git LFS pointer"),
+        (b"", r"\.path: .* is cut short"),
+        (stored()[:-1], r"\.path: .* is cut short"),
+        (stored(key="v"), r"\.tensor_key: w.safetensors holds only v"),
+        (stored(width=8), r": its shape is \[8\] in w.safetensors, and \[64\] here"),
+    ],
+    ids=["pointer", "empty", "short", "key", "shape"],
+)
+def test_a_mistake_in_a_data_file_has_its_line_and_field(tmp_path, data, why):
+    way = {"type": "safetensors", "path": "w.safetensors", "tensor_key": "w"}
+    write_folder(tmp_path, workloads=[changed(WORKLOADS[0], "inputs.norm_weight", way)])
+    (tmp_path / "w.safetensors").write_bytes(data)
+    with pytest.raises(Refusal, match=f"line 1, inputs.norm_weight{why}"):
+        read_task(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("files", "language", "languages"),
+    [
+        ({"solution.py": "import torch"}, "python", ["pytorch"]),
+        ({"solution.py": "import triton"}, "triton", ["triton"]),
+        ({"solution.cu": "//", "task.h": "//"}, "cuda", ["cuda_cpp"]),
+    ],
+)
+def test_a_solution_names_its_language_for_both_evaluators(tmp_path, files, language, languages):
+    _, text = solution_file(read_task(write_folder(tmp_path)), Facts({}), files)
+    spec = json.loads(text)["spec"]
+    assert (spec["language"], spec["languages"]) == (language, languages)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import json
 import keyword
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from autocuda.errors import Refusal
-from autocuda.operators.fields import Field, read_text
+from autocuda.operators.fields import MOST_BYTES, Field, read_text
 from autocuda.operators.task import (
     DEFINITION,
     DTYPES,
@@ -20,9 +22,11 @@ from autocuda.operators.task import (
     Workload,
 )
 from autocuda.project.formula import Formula, FormulaError
+from autocuda.text import one_line
 
 MOST_WORKLOADS = 500
 _MISSPELT = "required_match_ratio"
+_TOLERANCE_KEYS = (*Tolerance._fields, "allow_negative_inf")
 
 
 def read_definition(definition: Path, workloads: Path) -> Task:
@@ -31,8 +35,15 @@ def read_definition(definition: Path, workloads: Path) -> Task:
     inputs, outputs = (_arguments(root[key], axes) for key in ("inputs", "outputs"))
     if not outputs:
         root["outputs"].fail("there must be an output")
+    if not root["name"].of(str).strip():
+        root["name"].fail("it is empty")
+    if root["op_type"].value == "sampling":
+        raise Refusal(
+            f"{definition} is a sampling task, whose answers are random, and the referee compares "
+            "each with the reference's. Choose another task."
+        )
     custom = root["custom_inputs_entrypoint"].words() or None
-    _require_functions(root, len(inputs), custom)
+    _require_functions(root, [each.name for each in inputs], custom)
     files = {DEFINITION: definition, WORKLOADS: workloads}
     if (copy := definition.with_name("reference.py")).is_file():
         files[copy.name] = copy
@@ -54,7 +65,19 @@ def read_definition(definition: Path, workloads: Path) -> Task:
     if not 0 < len(lines) <= MOST_WORKLOADS:
         raise Refusal(f"{workloads} has {len(lines)} workloads. Give from 1 to {MOST_WORKLOADS}.")
     found = [_workload(task, Field.parse(workloads, line, number)) for number, line in lines]
-    return replace(task, workloads=found, notes=list(dict.fromkeys(task.notes)))
+    task = replace(task, workloads=found, notes=list(dict.fromkeys(task.notes)))
+    return replace(task, constraints=_constraints(task, root["constraints"]))
+
+
+def _constraints(task: Task, field: Field) -> list[Formula]:
+    """Those on the axes that every workload keeps. Others are prose, or about an input's values."""
+    kept = []
+    for text in field.value if type(field.value) is list else []:
+        with suppress(FormulaError):
+            formula = Formula(str(text))
+            if all(formula(task.resolved(each.axes)) for each in task.workloads):
+                kept.append(formula)
+    return kept
 
 
 def _axes(field: Field) -> dict[str, int | Formula | None]:
@@ -95,7 +118,7 @@ def _require_name(name: str, field: Field) -> None:
         field.fail("its name must be an identifier")
 
 
-def _require_functions(root: Field, inputs: int, custom: str | None) -> None:
+def _require_functions(root: Field, names: list[str], custom: str | None) -> None:
     try:
         tree = ast.parse(root["reference"].of(str))
     except (SyntaxError, ValueError, RecursionError) as error:
@@ -104,9 +127,12 @@ def _require_functions(root: Field, inputs: int, custom: str | None) -> None:
     if "run" not in functions:
         root["reference"].fail("it defines no function `run`")
     takes = functions["run"]
-    most = len(takes.posonlyargs) + len(takes.args)
+    parameters = [each.arg for each in (*takes.posonlyargs, *takes.args)]
+    inputs, most = len(names), len(parameters)
     if inputs < most - len(takes.defaults) or (inputs > most and not takes.vararg):
         root["reference"].fail(f"`run` takes {most} arguments, and there are {inputs} inputs")
+    if names != parameters[:inputs] and set(names) <= set(parameters):  # as if its keys were sorted
+        root["inputs"].fail(f"they must be in the order of `run`'s: {', '.join(parameters)}")
     if custom and custom not in functions:
         root["custom_inputs_entrypoint"].fail(f"the reference defines no function {custom[:60]}")
 
@@ -118,34 +144,44 @@ def _workload(task: Task, line: Field) -> Workload:
         if name not in task.axes:
             given.fail(f"there is no such axis; the variable ones are {', '.join(task.variables)}")
     try:
-        task.resolved(axes)
+        sizes = task.resolved(axes)
     except FormulaError as error:
         line["axes"].fail(str(error))
+    for name, given in line["axes"].items():
+        if given.value != sizes[name]:
+            given.fail(f"the definition makes it {sizes[name]}")
     given_inputs = line["inputs"] if line["inputs"].value else replace(line["inputs"], value={})
     for name, given in given_inputs.items():
         if all(name != each.name for each in task.inputs):
             given.fail("there is no such input")
-    inputs = {each.name: _input(task, each, given_inputs[each.name]) for each in task.inputs}
+    inputs = {each.name: _input(task, each, given_inputs[each.name], sizes) for each in task.inputs}
     special = {name: how for name, how in inputs.items() if how["type"] != "random"}
     return Workload(axes, special, _tolerance(task, line["tolerance"]))
 
 
-def _input(task: Task, argument: Argument, field: Field) -> dict[str, Any]:
+def _input(task: Task, argument: Argument, field: Field, sizes: dict[str, int]) -> dict[str, Any]:
     if field.value is None:
         return {"type": "random"}
     kind = field["type"].choice("random", "scalar", "safetensors", "custom")
     if kind == "scalar":
+        if argument.shape:
+            field["type"].fail("the definition gives this input a shape")
         if type(field["value"].value) not in (int, float, bool):
             field["value"].fail("it must be a number, true or false")
         return {"type": kind, "value": field["value"].value}
     if kind == "custom" and not task.custom_inputs:
         field["type"].fail("the definition has no custom_inputs_entrypoint")
     if kind == "safetensors":
-        return {
-            "type": kind,
-            "path": _blob(task, field["path"]),
-            "key": field["tensor_key"].of(str),
-        }
+        path, key = _blob(task, field["path"]), field["tensor_key"].of(str)
+        shapes = _stored_shapes(task.files[path], field["path"])
+        if key not in shapes:
+            field["tensor_key"].fail(f"{path} holds only {', '.join(shapes)}")
+        # The file counts FP4 values, and PyTorch their pairs.
+        if shapes[key] != list(argument.size(sizes)) and "float4" not in argument.dtype:
+            field.fail(
+                f"its shape is {shapes[key]} in {path}, and {list(argument.size(sizes))} here"
+            )
+        return {"type": kind, "path": path, "key": key}
     return {"type": kind}
 
 
@@ -166,6 +202,25 @@ def _blob(task: Task, field: Field) -> str:
     return name
 
 
+def _stored_shapes(path: Path, field: Field) -> dict[str, Any]:
+    """From the file's header, which is JSON after eight bytes of its length."""
+    with path.open("rb") as file:
+        start = file.read(8)
+        header = file.read(min(int.from_bytes(start, "little"), MOST_BYTES))
+    if start == b"version ":
+        field.fail(f"{path} is a Git LFS pointer, whose data `git lfs pull` fetches")
+    try:
+        tensors = {key: each for key, each in json.loads(header).items() if key != "__metadata__"}
+        end = max((each["data_offsets"][1] for each in tensors.values()), default=0)
+        shapes = {key: each["shape"] for key, each in tensors.items()}
+        is_whole = path.stat().st_size >= len(start) + len(header) + end
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        is_whole = False
+    if not is_whole:
+        field.fail(f"{path} is cut short, or is no .safetensors file")
+    return shapes
+
+
 def _tolerance(task: Task, field: Field) -> Tolerance:
     if field.value is None:
         return Tolerance()
@@ -173,6 +228,11 @@ def _tolerance(task: Task, field: Field) -> Tolerance:
         task.notes.append(
             f"{_MISSPELT} is misspelt, and is ignored as the task's own evaluator does"
         )
+    task.notes.extend(
+        f"tolerance.{one_line(key)[:40]} is unknown, and is ignored"
+        for key in field.value
+        if key not in (*_TOLERANCE_KEYS, _MISSPELT)
+    )
     given = {
         key: field[key].amount(1 if "ratio" in key else float("inf"))
         for key in Tolerance._fields

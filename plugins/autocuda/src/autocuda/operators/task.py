@@ -77,13 +77,14 @@ class Task:
     description: str = ""
     files: dict[str, Path] = field(default_factory=dict)  # by their names in a workspace's task/
     notes: list[str] = field(default_factory=list)
+    constraints: list[Formula] = field(default_factory=list)  # on the axes
 
     @property
     def variables(self) -> list[str]:
         return [name for name, axis in self.axes.items() if axis is None]
 
     def resolved(self, given: Mapping[str, int]) -> dict[str, int]:
-        """Every axis. Raises FormulaError."""
+        """Every axis. Raises FormulaError, also for sizes that the task rules out."""
         values = {name: axis for name, axis in self.axes.items() if isinstance(axis, int)}
         values |= given
         for name, axis in self.axes.items():
@@ -92,6 +93,8 @@ class Task:
                 if isinstance(value, str) or not 0 <= value < 2**63 or value != int(value):
                     raise FormulaError(f"`{axis.text}` is {str(value)[:40]}, which is no size")
                 values[name] = int(value)
+        if broken := next((each for each in self.constraints if not each(values)), None):
+            raise FormulaError(f"`{broken.text}` does not hold")
         return values
 
     def bytes(self, given: Mapping[str, int]) -> int:
