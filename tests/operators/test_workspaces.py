@@ -77,7 +77,9 @@ def test_a_file_of_kernelbench(tmp_path):
     assert "class ModelNew(nn.Module)" in (tmp_path / "model_new.py").read_text()
 
 
-@pytest.mark.parametrize("mistake", ["import absent", "def get_inputs():\n    return 1 / 0"])
+@pytest.mark.parametrize(
+    "mistake", ["raise SystemExit(0)", "import absent", "def get_inputs():\n    return 1 / 0"]
+)
 def test_a_task_that_cannot_run_is_refused_and_leaves_nothing(tmp_path, mistake):
     (tmp_path / "bad.py").write_text(f"{MODEL}{mistake}\n")
     line = len(f"{MODEL}{mistake}".split("\n"))

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import inspect
 import sys
+import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from autocuda.operators.facts import Facts, label_of
@@ -20,18 +23,48 @@ from autocuda.operators.live.compare import is_tensor
 from autocuda.operators.live.problem import Problem
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import Argument, Task
+from autocuda.text import one_line
+
+# A reference that loops over tokens in Python would take many minutes.
+_COUNTING_SECONDS = 15.0
+
+
+class _Deadline(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._end = time.monotonic() + seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if time.monotonic() > self._end:
+            raise TimeoutError
+        return func(*args, **(kwargs or {}))
 
 
 def describe(task: Task) -> Facts:
     if not task.is_model:
-        problem, flops = Problem(task, "meta"), {}
-        for workload in task.workloads:
-            with suppress(Exception):  # it needs its data, and then only its bytes are known
-                flops[label_of(workload.axes)] = _run(problem, problem.draw(workload))[1]
-        return Facts({label: count for label, count in flops.items() if count})
+        return Facts(_count_flops(Problem(task, "meta")))
     with suppress(Exception), torch.device("meta"):
         return _describe_model(Problem(task, "meta"))
     return _describe_model(Problem(task, "cpu"))
+
+
+def _count_flops(problem: Problem) -> dict[str, int]:
+    """A workload that needs its data, or too long, is left out. Only its bytes are then known."""
+    flops, deadline = {}, _Deadline(_COUNTING_SECONDS)
+    for workload in problem.task.workloads:
+        try:
+            with deadline:
+                flops[label_of(workload.axes)] = _run(problem, problem.draw(workload))[1]
+        except Exception as error:
+            if _fails_anywhere(error):
+                raise
+    return {label: count for label, count in flops.items() if count}
+
+
+def _fails_anywhere(error: Exception) -> bool:
+    """A name that is not there, whatever the device and the data."""
+    in_a_module = isinstance(error, AttributeError) and isinstance(error.obj, ModuleType)
+    return in_a_module or type(error) in (NameError, ModuleNotFoundError)
 
 
 def _run(problem: Problem, inputs: list[Any]) -> tuple[list[Any], int]:
@@ -67,9 +100,9 @@ if __name__ == "__main__":
     torch.set_grad_enabled(False)
     try:
         describe(read_task(Path(sys.argv[1]))).write(Path(sys.argv[2]))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         own = [
             f for f in traceback.extract_tb(error.__traceback__) if "<the reference" in f.filename
         ]
         line = f"line {own[-1].lineno} of " if own else ""
-        sys.exit(f"{line}its reference fails with {type(error).__name__}: {error}")
+        sys.exit(f"{line}its reference fails with {type(error).__name__}: {one_line(str(error))}")

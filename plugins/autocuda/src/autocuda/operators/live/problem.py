@@ -7,7 +7,7 @@ import linecache
 import random
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -97,11 +97,11 @@ class Problem:
         return [self._input(each, ways.get(each.name), axes, custom) for each in self.task.inputs]
 
     def outputs(self, returned: Any) -> list[Any]:
-        """A tensor, a scalar, a tuple, a list or a dict, as a list."""
+        """A tensor, a scalar, a tuple, a list or a dict, as a flat list."""
         if type(returned) is dict:
             names = [each.name for each in self.task.outputs] or sorted(returned)
             return [returned.get(name) for name in names]
-        return list(returned) if isinstance(returned, tuple | list) else [returned]
+        return _flat(returned) if isinstance(returned, tuple | list) else [returned]
 
     def expected(self, returned: Any) -> list[Tensor]:
         """The reference's outputs, in the types that the task declares."""
@@ -145,3 +145,10 @@ class Problem:
 
     def _here(self, value: Any) -> Any:
         return value.to(self.device) if isinstance(value, torch.Tensor) else value
+
+
+def _flat(values: Iterable[Any]) -> list[Any]:
+    """An LSTM returns a pair within a pair. A subclass stays whole, as it could be lazy."""
+    return [
+        leaf for each in values for leaf in (_flat(each) if type(each) in (tuple, list) else [each])
+    ]
