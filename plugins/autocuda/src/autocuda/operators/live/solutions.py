@@ -45,16 +45,16 @@ def load_python(path: Path, problem: Problem) -> Entry:
     sys.path.insert(0, str(path.parent))
     try:
         spec.loader.exec_module(module)
+        wanted = "ModelNew" if problem.task.is_model else "run"
+        if not callable(entry := getattr(module, wanted, None)):
+            raise RuntimeError(f"{PYTHON_SOLUTION} does not define {wanted}")
+        found: Entry = problem.model(entry) if problem.task.is_model else entry
+        return found
     finally:  # the files beside it are this version's alone
         sys.path.remove(str(path.parent))
         for beside in path.parent.glob("*.py"):
             if getattr(sys.modules.get(beside.stem), "__file__", None) == str(beside):
                 del sys.modules[beside.stem]
-    wanted = "ModelNew" if problem.task.is_model else "run"
-    if not callable(entry := getattr(module, wanted, None)):
-        raise RuntimeError(f"{PYTHON_SOLUTION} does not define {wanted}")
-    found: Entry = problem.model(entry) if problem.task.is_model else entry
-    return found
 
 
 class CudaSolution:
