@@ -7,16 +7,24 @@ import random
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Any
 
 import torch
 
-from autocuda.operators.live.compare import difference, is_tensor, passes_the_task
+from autocuda.operators.live.compare import (
+    Repeats,
+    Rerun,
+    difference,
+    is_tensor,
+    nudged,
+    passes_the_task,
+)
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult
-from autocuda.operators.live.guards import Guard
+from autocuda.operators.live.guards import Guard, Memory, Poison
 from autocuda.operators.live.inputs import as_bytes, moved
 from autocuda.operators.live.problem import Entry, Problem
 from autocuda.operators.live.solutions import CudaSolution
@@ -35,9 +43,13 @@ class Examiner:
     def __init__(self, problem: Problem, outliers: float = 0) -> None:
         self.problem, self._outliers = problem, outliers
         self.timer, self.guard = timer_for(problem.device), Guard(problem)
+        self._memory, self._repeats = Memory(), Repeats()
 
-    def check(self, entry: Entry, workload: Workload) -> float:
-        """One call, and its seconds. It comes before the reference's, which leaves it no answer."""
+    def check(self, entry: Entry, workload: Workload, poisoned: bool = False) -> float:
+        """One call, and its seconds. It comes before the reference's, which leaves it no answer.
+
+        A `poisoned` call finds NaN in its new memory, and its seconds mean nothing.
+        """
         inputs, seed = self._draw(workload), random.getrandbits(31)
 
         def call(*arguments: Any) -> Any:
@@ -47,7 +59,7 @@ class Examiner:
             return returned
 
         self._seed(seed)
-        with self.guard.watching():
+        with Poison() if poisoned else nullcontext(), self.guard.watching():
             timed = self._time(entry, workload, inputs, call)
         outputs = self._real(timed.returned)
         versions = [each._version if is_tensor(each) else 0 for each in inputs]
@@ -59,15 +71,21 @@ class Examiner:
                 f"it returns {len(outputs)} outputs, and should return {len(expected)}"
             )
         names = [each.name for each in self.problem.task.outputs]
+        written = [is_tensor(e) and e._version != v for e, v in zip(inputs, versions, strict=True)]
         for number, (got, want) in enumerate(zip(outputs, expected, strict=True)):
             got = got if is_tensor(got) else torch.tensor(got, dtype=want.dtype, device=want.device)
             name = names[number] if names else f"output {number}"
-            self._require_close(name, got, want, inputs, workload)
+            rerun = None if any(written) else partial(self._rerun, inputs, seed, number, want)
+            self._require_close(name, got, want, inputs, workload, rerun)
+            key = entry, number, *workload.axes.values()
+            if self._repeats.stands_still(key, got, want, rerun):
+                raise WrongResult(f"in {name}, it gives one answer whatever the inputs are")
         for number, (ours, theirs) in enumerate(zip(timed.arguments, inputs, strict=True)):
-            if is_tensor(theirs) and theirs._version != versions[number]:  # the task works in place
+            if written[number]:  # the task works in place
                 self._require_close(f"input {number}", ours, theirs, [], workload)
             elif is_tensor(theirs) and not torch.equal(as_bytes(ours), as_bytes(theirs)):
                 raise WrongResult(f"it changes its input {number}")
+        self._memory.require_own(outputs, timed.arguments, expected, inputs)
         return timed.seconds
 
     def time(self, entry: Entry, workload: Workload) -> float:
@@ -101,6 +119,8 @@ class Examiner:
     def lazy_answers(self, workload: Workload) -> list[str]:
         """Those that the task's own tolerance would let pass."""
         inputs, expected = self._expected(workload)
+        if not any(want.numel() for want in expected):
+            return []
         if not all(want.dtype.is_floating_point and want.element_size() > 1 for want in expected):
             return []
         tries = {"zeros": [[torch.zeros_like(want)] for want in expected]}
@@ -125,6 +145,23 @@ class Examiner:
                 for own, want in zip(answers, expected, strict=True)
             )
         ]
+
+    def repeats_its_inputs(self, workload: Workload) -> bool:
+        """As a task does that seeds its own, or that reads only integers from a file."""
+        return all(
+            one.shape == other.shape and torch.equal(as_bytes(one), as_bytes(other))
+            if is_tensor(one)
+            else isinstance(one, int | float | None) and one == other
+            for one, other in zip(self._draw(workload), self._draw(workload), strict=True)
+        )
+
+    def _rerun(self, inputs: list[Any], seed: int, number: int, want: Any) -> Any:
+        with suppress(Exception):  # a reference that refuses such inputs shows no noise
+            torch.manual_seed(secrets.randbits(62))
+            near = [nudged(each) for each in inputs]
+            self._seed(seed)
+            return self.problem.expected(self.problem.reference(*near))[number]
+        return want
 
     def _seed(self, seed: int) -> None:
         """A model may use dropout, and then both versions must draw the same numbers."""
@@ -162,7 +199,7 @@ class Examiner:
         for each in outputs:
             if each is None:
                 raise WrongResult("an output is None")
-            if type(each) not in (torch.Tensor, int, float, bool):
+            if type(each) not in (torch.Tensor, torch.nn.Parameter, int, float, bool):
                 raise BrokenRule(
                     f"it returns a {type(each).__name__}, and no plain tensor, so it could be lazy"
                 )
@@ -173,10 +210,16 @@ class Examiner:
         return outputs
 
     def _require_close(
-        self, name: str, got: Any, want: Any, inputs: list[Any], workload: Workload
+        self,
+        name: str,
+        got: Any,
+        want: Any,
+        inputs: list[Any],
+        workload: Workload,
+        rerun: Rerun | None = None,
     ) -> None:
         tolerance = self.problem.tolerance(workload, want)
-        if why := difference(got, want, inputs, tolerance, self._outliers):
+        if why := difference(got, want, inputs, tolerance, self._outliers, rerun):
             raise WrongResult(f"in {name}, {why}")
 
 

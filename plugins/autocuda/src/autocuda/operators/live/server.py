@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,7 +77,7 @@ class Server:
             for workload in (
                 self._task.workloads if command == "validate" else examiner.further_shapes()
             ):
-                examiner.check(entry, self._about(workload))
+                examiner.check(entry, self._about(workload), poisoned=True)
         else:
             raise RuntimeError(f"unknown command: {command}")
         return _OK
@@ -97,8 +98,11 @@ class Server:
     def _load(self, path: Path) -> Entry:
         if (key := path.read_bytes()) not in self._loaded:
             signature = self._facts.signature(self._task)
-            with self._examiner.guard.watching():
-                self._loaded[key] = load_module(path, self._problem, signature, self._home)
+            guard, threads = self._examiner.guard, threading.active_count()
+            with guard.watching():
+                entry = load_module(path, self._problem, signature, self._home)
+                guard.require_no_thread(threads)
+            self._loaded[key] = entry
         return self._loaded[key]
 
     def _remarks(self) -> Iterator[str]:
@@ -108,6 +112,11 @@ class Server:
             yield (
                 f"the task's own tolerance passes {name} in {count} of {len(found)} workloads; "
                 "the referee also bounds the error by the output's scale"
+            )
+        if count := sum(map(self._examiner.repeats_its_inputs, self._task.workloads)):
+            yield (
+                f"the inputs are the same at every call in {count} of {len(found)} workloads, "
+                "so a solution that remembers its answer would pass"
             )
 
     def _profile(self, entry: Entry, workload: Workload) -> None:
