@@ -24,8 +24,9 @@ from autocuda.operators.live.compare import (
     passes_the_task,
 )
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult
-from autocuda.operators.live.guards import Guard, Memory, Poison
+from autocuda.operators.live.guards import Guard
 from autocuda.operators.live.inputs import as_bytes, moved
+from autocuda.operators.live.memory import Memory, Poison
 from autocuda.operators.live.problem import Entry, Problem
 from autocuda.operators.live.solutions import CudaSolution
 from autocuda.operators.live.timer import Timed, timer_for
