@@ -3,15 +3,19 @@
 import itertools
 import json
 import threading
+from functools import partial
 
 import pytest
 
 from autocuda.operators.facts import Facts
+from autocuda.operators.reading import read_task
 from operators.tasks import MODEL
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
+from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BrokenRule, WrongResult  # noqa: E402
+from autocuda.operators.live.problem import Problem  # noqa: E402
 from autocuda.operators.live.server import Server  # noqa: E402
 
 LAYERED = MODEL.replace("self.gain =", "self.unused = nn.Linear(1, 1)\n        self.gain =")
@@ -197,3 +201,23 @@ def f(x: torch.Tensor) -> torch.Tensor:
     load(server, tmp_path / "a", text.format(1))
     with pytest.raises(BrokenRule, match="registers judging::f again"):
         load(server, tmp_path / "b", text.format(2))
+
+
+def test_a_norms_weight_and_bias_cannot_be_left_out(tmp_path):
+    text = MODEL.replace("nn.Parameter(torch.rand(width))", "nn.LayerNorm(width)")
+    text = text.replace("torch.softmax(x * self.gain, dim=1)", "self.gain(x)")
+    (tmp_path / "model.py").write_text(text.replace("range(150)", "range(0)"))
+    problem = Problem(read_task(tmp_path / "model.py"), "cpu")
+    examiner, [workload] = Examiner(problem), problem.task.workloads
+
+    class ModelNew(torch.nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.shift = torch.nn.Parameter(torch.zeros(width))
+            self.scale = torch.nn.Parameter(torch.ones(1, width))
+
+    own, plain = problem.model(ModelNew), partial(torch.layer_norm, normalized_shape=[50000])
+    assert examiner.check(lambda x: plain(x) * own.scale + own.shift, workload) > 0
+    for lazy in (lambda x: plain(x) * own.scale, lambda x: plain(x) + own.shift):
+        with pytest.raises(WrongResult, match="outside the task's tolerance"):
+            examiner.check(lazy, workload)

@@ -67,8 +67,11 @@ def _solution_json(task: Task, signature: Signature, files: Mapping[str, str]) -
                 f"No tensor's shape shows the axis {axis}, so the evaluator could not pass it. "
                 "Export the patches instead."
             ) from None
-        sources = {name: files[name] for name in (CUDA_SOLUTION, HEADER_FILE)} | {
-            "main.cpp": binding
+        restoring = "".join(f"#undef __CUDA_NO_{each}__\n" for each in _RESTORED)
+        sources = {
+            CUDA_SOLUTION: restoring + files[CUDA_SOLUTION],  # flashinfer-bench takes no flags
+            HEADER_FILE: files[HEADER_FILE],
+            "main.cpp": binding,
         }
         language, spec = "cuda", {"entry_point": "main.cpp::call", "binding": "torch"}
         flags = ["-O3", *(f"-U__CUDA_NO_{each}__" for each in _RESTORED)]

@@ -126,6 +126,7 @@ def _layout(task: Task, language: Language, data: list[str], built_in: bool) -> 
         write=_IN_CUDA
         if language == "cuda"
         else _IN_PYTHON.format(language=language.title(), entry=entry),
-        shapes="Other shapes within their ranges are checked before a keep." * bool(task.variables),
+        shapes="Other shapes within their ranges are checked before a keep." * bool(task.variables)
+        + "Constant parameters, as a norm's, get other values after `__init__`." * task.is_model,
     )
     return "\n".join([*lines, "---", prose.replace(" \n", "\n")])

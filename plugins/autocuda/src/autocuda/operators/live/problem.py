@@ -7,6 +7,7 @@ import linecache
 import random
 import sys
 import types
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -51,7 +52,9 @@ class Problem:
             torch.manual_seed(self._weights_seed)
             arguments = self._module.get_init_inputs()
             torch.manual_seed(self._weights_seed)
-            return kind(*arguments).to(self.device)
+            model = kind(*arguments).to(self.device)
+        _vary_constants(model, self._weights_seed)
+        return model
 
     def watch_reference(self, note: Callable[[], None]) -> None:
         """`note` is called whenever the task's `run` or `forward` is, but not by `reference`."""
@@ -145,6 +148,18 @@ class Problem:
 
     def _here(self, value: Any) -> Any:
         return value.to(self.device) if isinstance(value, torch.Tensor) else value
+
+
+def _vary_constants(model: Any, seed: int) -> None:
+    """A norm's weight starts as ones and its bias as zeros, so a solution could leave them out."""
+    seen = Counter[tuple[int, float]]()
+    for each in (parameter.detach() for parameter in model.parameters()):
+        if each.is_meta or not each.is_floating_point() or each.numel() < 2:
+            continue
+        if (value := each.min().item()) == each.max().item():
+            seen[like := (each.numel(), value)] += 1
+            draws = torch.Generator().manual_seed(hash((seed, like, seen[like])))
+            each += torch.randn(each.shape, generator=draws).to(each) * (abs(value) or 1) / 8
 
 
 def _flat(values: Iterable[Any]) -> list[Any]:
