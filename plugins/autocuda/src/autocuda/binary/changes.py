@@ -14,8 +14,8 @@ from typing_extensions import TypedDict
 from autocuda.binary.architectures import WARP, architecture, number_of
 from autocuda.binary.basis import Basis
 from autocuda.binary.facts import Facts, facts_of
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import Kernel
-from autocuda.binary.files.inputs import blaming
 from autocuda.binary.identity import without_module_ids
 from autocuda.binary.launch import Launch
 from autocuda.binary.occupancy import Demand

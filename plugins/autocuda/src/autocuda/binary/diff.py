@@ -11,8 +11,9 @@ from typing_extensions import TypedDict
 
 from autocuda.binary.changes import Change, Side, change_of, paired, sides_of, weight
 from autocuda.binary.facts import doubts_about
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import Kernel
-from autocuda.binary.files.inputs import Inputs, blaming
+from autocuda.binary.files.inputs import Inputs
 from autocuda.binary.launch import Launch
 from autocuda.binary.program import Program
 from autocuda.binary.sweep import analyse_all

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing_extensions import TypedDict
 
 from autocuda.binary.basis import Basis
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import WORD_BYTES, Kernel
-from autocuda.binary.files.inputs import Inputs, blaming
+from autocuda.binary.files.inputs import Inputs
 from autocuda.binary.launch import Launch, Source
 from autocuda.binary.names import short_name
 from autocuda.binary.spills import spills_of

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from typing_extensions import TypedDict
 
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import Kernel
-from autocuda.binary.files.inputs import blaming
 from autocuda.binary.program import Program
 from autocuda.binary.spills import Spill, spills_of
 from autocuda.binary.sweep import analyse_all

@@ -11,8 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import WORD_BYTES, Kernel
-from autocuda.binary.files.inputs import blaming
 from autocuda.binary.program import Program, programs
 from autocuda.errors import Refusal
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from autocuda.binary.facts import Named, gathered, named
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import Kernel
-from autocuda.binary.files.inputs import Inputs, blaming
+from autocuda.binary.files.inputs import Inputs
 from autocuda.binary.program import Program
 from autocuda.binary.sweep import analyse_all
 from autocuda.errors import Refusal, name_some

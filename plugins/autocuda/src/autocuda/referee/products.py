@@ -11,9 +11,8 @@ from pathlib import Path
 
 from autocuda.binary.architectures import is_supported, number_of
 from autocuda.binary.changes import change_of, paired, sides_of, weight
-from autocuda.binary.files import elf, fatbin
+from autocuda.binary.files import blaming, elf, fatbin
 from autocuda.binary.files.cubin import Cubin, Kernel
-from autocuda.binary.files.inputs import blaming
 from autocuda.binary.identity import Compiled, same_code
 from autocuda.binary.launch import Launch
 from autocuda.errors import Refusal, name_some

@@ -11,12 +11,11 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from autocuda.binary.architectures import is_supported, number_of
-from autocuda.binary.files import Buffer, Damaged, fatbin, ptx, triton
+from autocuda.binary.files import Buffer, Damaged, blaming, fatbin, ptx, triton
 from autocuda.binary.files.cubin import Cubin, Kernel
 from autocuda.binary.files.elf import MAGIC, Elf, is_cubin, is_elf64
 from autocuda.binary.names import matches, short_name
@@ -194,15 +193,6 @@ class Inputs:
         if target.endswith("a"):
             return number_of(target) == number_of(self._arch)
         return number_of(target) <= number_of(self._arch)
-
-
-@contextmanager
-def blaming(origin: str) -> Iterator[None]:
-    """Gives a Damaged its file's name, and a next step."""
-    try:
-        yield
-    except Damaged as damage:
-        raise Refusal(f"{origin} is damaged: {damage}. Build or copy it again.") from None
 
 
 def _is_binary(head: bytes) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from autocuda.binary.architectures import number_of
-from autocuda.binary.files import Damaged
+from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import Kernel
 from autocuda.binary.names import short_name
 from autocuda.binary.recipes.images import Image
@@ -107,10 +107,8 @@ def read_image(path: Path) -> Image:
         raise Refusal(f"{path} is not a file. Give a cubin, a library or an executable.")
     if path.stat().st_size > MOST_FILE_BYTES:
         raise Refusal(f"{path} is over {MOST_FILE_BYTES >> 30} GiB. Patch its objects instead.")
-    try:
+    with blaming(str(path)):
         return Image(path.read_bytes(), str(path))
-    except Damaged as damage:
-        raise Refusal(f"{path} is damaged: {damage}. Build or copy it again.") from None
 
 
 def write_like(path: Path, data: bytes, model: Path) -> None:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from autocuda.binary.files import Damaged
+from autocuda.binary.files import blaming
 from autocuda.binary.recipes.applying import (
     blaming_recipe,
     forced_jit,
@@ -26,7 +26,7 @@ def apply_recipes(place: Path, file: Path, out: Path | None, write: bool = True)
     """With no `out`, the file itself is patched."""
     recipes, image, rows = read_recipes(place), read_image(file), []
     compiled = image.data
-    try:
+    with blaming(str(file)):
         if not image.architectures and not image.has_ptx:
             raise Refusal(f"{file} holds no CUDA code. Give a file that nvcc built.")
         for path, recipe in recipes.items():
@@ -35,8 +35,6 @@ def apply_recipes(place: Path, file: Path, out: Path | None, write: bool = True)
             row = {"recipe": str(path), "kernel": recipe.kernel, "status": status}
             mood = "would be " * (status == "applied" and not write)
             rows.append(row | {"detail": mood + in_words(status, recipe, image)})
-    except Damaged as damage:
-        raise Refusal(f"{file} is damaged: {damage}. Build or copy it again.") from None
     if write and (out or image.data != compiled):
         write_like(out or file, image.data, file)
     warnings = [why] if rows and (why := forced_jit(os.environ)) else []

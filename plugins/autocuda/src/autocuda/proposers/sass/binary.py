@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autocuda.binary.architectures import number_of
-from autocuda.binary.files.inputs import blaming
+from autocuda.binary.files import blaming
 from autocuda.binary.names import matches, short_name
 from autocuda.binary.recipes.applying import (
     forced_jit,
