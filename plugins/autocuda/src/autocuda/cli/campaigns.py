@@ -15,7 +15,7 @@ from autocuda.report.verdicts import show_finish, show_trial
 gpu_option = click.option("--gpu", help="The card's index, as nvidia-smi shows it, or its UUID.")
 
 
-def _names(text: str) -> list[str]:
+def listed_names(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
     if not all(names):
         raise ValueError(f"expected names between commas, not {text!r}.")
@@ -26,7 +26,7 @@ def _axis(text: str) -> tuple[str, list[str]]:
     name, _, values = text.partition("=")
     if not name or not values:
         raise ValueError(f"expected NAME=V,V, not {text!r}.")
-    return name, _names(values.strip("[]"))
+    return name, listed_names(values.strip("[]"))
 
 
 def _positive(text: str | float) -> float:
@@ -50,7 +50,7 @@ _shared_option = click.option(
     "--shared-gpu", is_flag=True, help="Measure even while other processes compute."
 )
 benchmark_option = click.option(
-    "--benchmark", type=_names, multiple=True, metavar="A,B", help="Only these."
+    "--benchmark", type=listed_names, multiple=True, metavar="A,B", help="Only these."
 )
 
 axis_option = click.option(

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from autocuda.cli import amounts
-from autocuda.cli.campaigns import gpu_option
+from autocuda.cli.campaigns import gpu_option, listed_names
 from autocuda.cli.output import emit, find_own_campaign, json_option, screen_for
+from autocuda.cli.profile import version_named
 
 language_option = click.option(
     "--language",
@@ -51,17 +52,11 @@ def new(folder: Path, source: str, language: Any, as_json: bool) -> None:
     )
 
 
-def _version(text: str) -> str:
-    if text not in ("head", "edit") and not text.isdecimal():
-        raise ValueError(f"expected a trial's number, head or edit, not {text!r}.")
-    return text
-
-
 @click.command()
 @click.option(
     "--trial",
     "version",
-    type=_version,
+    type=version_named,
     default="edit",
     metavar="N|head|edit",
     help="Which version.  [default: the working tree]",
@@ -82,11 +77,17 @@ def dump(version: str, as_json: bool) -> None:
 
 @click.command()
 @click.option(
-    "--op", "operators", multiple=True, metavar="NAME,NAME", help="Or decode_step.  [default: all]"
+    "--op",
+    "operators",
+    type=listed_names,
+    multiple=True,
+    metavar="NAME,NAME",
+    help="Or decode_step.  [default: all]",
 )
 @click.option(
     "--backend",
     "backends",
+    type=listed_names,
     multiple=True,
     metavar="NAME,NAME",
     help="Of autocuda, eager and compile.  [default: all]",
@@ -112,13 +113,15 @@ def dump(version: str, as_json: bool) -> None:
 )
 @gpu_option
 @json_option
-def suite(operators: tuple[str, ...], backends: tuple[str, ...], as_json: bool, **rest: Any) -> int:
+def suite(
+    operators: tuple[list[str], ...], backends: tuple[list[str], ...], as_json: bool, **rest: Any
+) -> int:
     """Time the built-in operators' recorded kernels beside eager PyTorch and torch.compile."""
     from autocuda.referee.suite import run_suite
     from autocuda.report.suite import show_suite
 
     operators_named, backends_named = (
-        [name for text in given for name in text.split(",")] for given in (operators, backends)
+        [name for names in given for name in names] for given in (operators, backends)
     )
     with screen_for(as_json) as screen:
         result = run_suite(operators_named, backends_named, progress=screen.step, **rest)

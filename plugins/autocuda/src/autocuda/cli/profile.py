@@ -14,7 +14,7 @@ from autocuda.referee.git import Repository
 LAUNCHES = 64
 
 
-def _version(text: str) -> str:
+def version_named(text: str) -> str:
     if text not in ("head", "edit") and not (text.isascii() and text.isdigit() and len(text) < 10):
         raise ValueError(f"expected a trial's number, head or edit, not {text!r}.")
     return text
@@ -25,7 +25,7 @@ def _version(text: str) -> str:
 @click.option(
     "--trial",
     "versions",
-    type=_version,
+    type=version_named,
     multiple=True,
     metavar="N",
     help="A trial, kept or not; or `head`; or `edit`, the working tree. Twice, to compare.",
