@@ -23,7 +23,6 @@ class Facts:
     flops: dict[str, int]  # by workload
     inputs: list[Argument] = field(default_factory=list)  # those of `forward`, then the weights
     outputs: list[Argument] = field(default_factory=list)
-    passed: int = 0  # how many of the inputs `forward` takes
 
     @classmethod
     def read(cls, path: Path) -> Facts:
@@ -35,11 +34,11 @@ class Facts:
             ]
             for key in ("inputs", "outputs")
         )
-        return cls(saved["flops"], inputs, outputs, saved["passed"])
+        return cls(saved["flops"], inputs, outputs)
 
     def write(self, path: Path) -> None:
         lists = {key: [each[:3] for each in getattr(self, key)] for key in ("inputs", "outputs")}
-        saved = {"schema": 1, "flops": self.flops, **lists, "passed": self.passed}
+        saved = {"schema": 1, "flops": self.flops, **lists}
         path.write_text(json.dumps(saved) + "\n")
 
     def signature(self, task: Task) -> Signature:

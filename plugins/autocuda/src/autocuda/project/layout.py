@@ -197,6 +197,11 @@ class Layout(Strict):
         chosen = [benchmark for benchmark in self.benchmarks if benchmark.name in (names or known)]
         return self.model_copy(update={"benchmarks": chosen})
 
+    @property
+    def operators(self) -> list[str]:
+        """The names of the benchmarks that are PyTorch tasks."""
+        return [benchmark.name for benchmark in self.benchmarks if benchmark.operator]
+
     def edited_by(self, paths: list[str]) -> list[Benchmark]:
         """The benchmarks for which any of these files is editable, in whole or in part.
 

@@ -27,7 +27,7 @@ def dump(campaign: Campaign, version: str, progress: Progress) -> Record:
     `version` is `head`, `edit` or a trial's number.
     """
     setting = Setting.of(campaign)
-    if not (names := [each.name for each in setting.layout.benchmarks if each.operator]):
+    if not (names := setting.layout.operators):
         raise Refusal("`dump` is for an operator's workspace. Use `autocuda inspect` on a binary.")
     label, tree = Site(campaign.repo, campaign).version(version)
     folder, notes = campaign.folder / "dumps" / tree[:12], []

@@ -25,7 +25,7 @@ def head_binaries(campaign: Campaign) -> tuple[list[Path], list[str]]:
     A trial builds only the benchmarks that it edits, so there is a warning for each of the others.
     """
     setting, repo, reads = Setting.of(campaign), campaign.repo, Reads(campaign.folder)
-    if any(benchmark.operator for benchmark in setting.layout.benchmarks):
+    if setting.layout.operators:
         return [head_dump(campaign)], []
     tree = repo.tree_of(campaign.ledger.standing().head)
     homes = scratch_for(campaign.home, campaign).folder, campaign.folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shutil
 import tempfile
@@ -51,7 +52,7 @@ def workspace_for(source: str, language: Language) -> Path:
         if not folder.exists():
             new_workspace(folder, source, language)
         copies = ((folder / TASK_FOLDER / name, file) for name, file in task.files.items())
-        if not all(copy.is_file() and copy.read_bytes() == f.read_bytes() for copy, f in copies):
+        if not all(copy.is_file() and filecmp.cmp(copy, f, shallow=False) for copy, f in copies):
             raise Refusal(f"{folder} holds another task. Move it, or run from another folder.")
     return folder.absolute()
 
@@ -59,7 +60,7 @@ def workspace_for(source: str, language: Language) -> Path:
 def export_solution(campaign: Campaign, folder: Path, force: bool) -> Record:
     """The head, as solution.json or as a file with ModelNew, whichever the task's format takes."""
     repo, head = campaign.repo, campaign.ledger.standing().head
-    if not any(benchmark.operator for benchmark in Setting.of(campaign).layout.benchmarks):
+    if not Setting.of(campaign).layout.operators:
         raise Refusal("--solution is for a workspace that `autocuda new` made. Leave it out.")
     names = [name for name in repo.entries(head) if name.endswith((".py", ".cu", ".h"))]
     sources = {name: decode(repo.read(head, name) or b"") for name in names if os.sep not in name}

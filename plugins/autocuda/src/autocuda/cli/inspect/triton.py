@@ -40,8 +40,7 @@ def _of_the_campaign() -> Path | None:
         campaign = find_campaign()
     except Refusal:
         return None
-    is_operator = any(benchmark.operator for benchmark in Setting.of(campaign).layout.benchmarks)
-    return head_dump(campaign) if is_operator else None
+    return head_dump(campaign) if Setting.of(campaign).layout.operators else None
 
 
 COMMANDS = [triton]

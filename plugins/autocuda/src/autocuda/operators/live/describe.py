@@ -86,7 +86,6 @@ def _describe_model(problem: Problem) -> Facts:
         {"": flops} if flops else {},
         [_argument(*each) for each in given],
         [_argument(*each) for each in named],
-        len(inputs),
     )
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from autocuda.operators import FACTS_FILE, TASK_FOLDER
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import Facts, label_of
 from autocuda.operators.live.examiner import Examiner
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult
 from autocuda.operators.live.problem import Entry, Problem, prepare_torch
@@ -90,7 +90,7 @@ class Server:
         return [reference, self._problem.compiled(reference, len(self._task.workloads))]
 
     def _about(self, workload: Workload) -> Workload:
-        axes = " ".join(f"{name}={value}" for name, value in workload.axes.items())
+        axes = label_of(workload.axes)
         further = "" if workload in self._task.workloads else "at the further shape "
         self.context = f"{further}{axes}: " if axes else ""
         return workload
