@@ -1,0 +1,1 @@
+"""GPUs on other machines: reaching them, renting them, and the worker that runs there."""
