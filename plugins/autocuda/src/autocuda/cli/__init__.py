@@ -11,6 +11,7 @@ from autocuda import __version__
 from autocuda.cli import (
     campaigns,
     ceilings,
+    gpu,
     guide,
     history,
     hooks,
@@ -59,6 +60,7 @@ for _module in (
     profile,
     inspect,
     runs,
+    gpu,
     report,
     guide,
     hooks,
