@@ -17,6 +17,15 @@ def no_personal_git_settings():
 
 
 @pytest.fixture(autouse=True, scope="session")
+def no_personal_pods(tmp_path_factory):
+    """One that the developer has rented would be every command's default GPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.delenv("RUNPOD_API_KEY", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def ctrl_c_works():
     """A shell's background job ignores it, and the commands under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -35,7 +44,7 @@ def toy(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def started_once(tmp_path_factory, no_personal_git_settings):
+def started_once(tmp_path_factory, no_personal_git_settings, no_personal_pods):
     project = toy_in(tmp_path_factory.mktemp("started"))
     project.start()
     return project.root

@@ -60,6 +60,7 @@ class Sshd:
         return self
 
     def __exit__(self, *_):
+        self._process.send_signal(signal.SIGSTOP)  # so that it takes no new connection meanwhile
         self.cut()
         self._process.kill()
         self._process.wait()

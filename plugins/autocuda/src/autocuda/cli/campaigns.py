@@ -12,7 +12,11 @@ from autocuda.referee.git import Repository
 from autocuda.referee.limits import Limits
 from autocuda.report.verdicts import show_finish, show_trial
 
-gpu_option = click.option("--gpu", help="The card's index, as nvidia-smi shows it, or its UUID.")
+gpu_option = click.option(
+    "--gpu",
+    help="The card's index, as nvidia-smi shows it, or its UUID. Or another machine: "
+    "ssh://USER@HOST, or a Host of your SSH config.",
+)
 
 
 def listed_names(text: str) -> list[str]:
@@ -112,7 +116,8 @@ def check(
     default=Limits.gpu_wait,
     show_default=True,
     metavar="SECONDS",
-    help="How long a trial waits for another process to stop computing on the card.",
+    help="How long a trial waits for another process to stop computing on the card, "
+    "or for a lost connection to come back.",
 )
 @_shared_option
 @click.option("--dry-run", is_flag=True, help="Build, validate, time and test; change nothing.")

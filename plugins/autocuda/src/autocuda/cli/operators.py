@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from autocuda.cli import amounts
-from autocuda.cli.campaigns import gpu_option, listed_names
+from autocuda.cli.campaigns import listed_names
 from autocuda.cli.output import emit, find_own_campaign, json_option, screen_for
 from autocuda.cli.profile import version_named
 
@@ -111,7 +111,7 @@ def dump(version: str, as_json: bool) -> None:
     metavar="DIR",
     help="For suite.jsonl, which is appended to, and suite.md.  [default: suite-results]",
 )
-@gpu_option
+@click.option("--gpu", help="The card's index, as nvidia-smi shows it, or its UUID.")
 @json_option
 def suite(
     operators: tuple[list[str], ...], backends: tuple[list[str], ...], as_json: bool, **rest: Any

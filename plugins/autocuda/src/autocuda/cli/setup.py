@@ -14,13 +14,23 @@ from autocuda.report.verdicts import show_finish, show_trial
 
 
 @click.command()
+@click.option(
+    "--gpu", metavar="G", help="Another machine: ssh://USER@HOST, or an SSH config's Host."
+)
 @json_option
-def doctor(as_json: bool) -> int:
-    """Say what this machine has and lacks."""
+def doctor(gpu: str | None, as_json: bool) -> int:
+    """Say what this machine, or another, has and lacks."""
     from autocuda.measure.doctor import examine
+    from autocuda.remote.link import Link
+    from autocuda.remote.target import remote_of
     from autocuda.report.machine import show_doctor
 
-    found = examine()
+    if remote := remote_of(gpu):
+        with screen_for(as_json) as screen:
+            talk = Link(remote, screen.step, patience=10).talk(lambda: {"errand": "doctor"}, {})
+            found = dict(talk)["result"] | {"remote": remote}
+    else:
+        found = examine() | {"remote": None}
     emit(as_json, found, show_doctor(found))
     return 0 if found["ok"] else 1
 
@@ -102,7 +112,7 @@ def demo(kernel: str, cpu: bool, folder: Path | None, as_json: bool) -> int:
     with screen_for(as_json) as screen:
         example = prepare_demo(folder, kernel, cpu)
         screen.say(example.introduction)
-        campaign, baseline = start(example.repo, Request(tag="demo"), screen.step)
+        campaign, baseline = start(example.repo, Request("demo", gpu="local"), screen.step)
         screen.say(show_trial(baseline))
         with campaign.locked():
             setting = Setting.of(campaign)
@@ -115,4 +125,12 @@ def demo(kernel: str, cpu: bool, folder: Path | None, as_json: bool) -> int:
     return 0 if result["ok"] else 1
 
 
-COMMANDS = [demo, doctor, discover, scaffold]
+@click.command(hidden=True)
+def worker() -> None:
+    """Build and measure for a command on another machine, which speaks on stdin and stdout."""
+    from autocuda.remote.worker import serve
+
+    serve()
+
+
+COMMANDS = [demo, doctor, discover, scaffold, worker]

@@ -27,11 +27,10 @@ def judge_aloud(
     setting: Setting, candidates: list[Candidate], screen: Screen, jobs: int | None = None
 ) -> list[Record]:
     """Prints each verdict as it is reached."""
-    from autocuda.referee.building import cores
     from autocuda.referee.trial import judge
 
     records = []
-    for record in judge(setting, candidates, screen.step, jobs or min(cores(), 16)):
+    for record in judge(setting, candidates, screen.step, jobs):
         records.append(record)
         screen.say(show_trial(record, with_idea=not candidates[0].in_working_tree))
     return records

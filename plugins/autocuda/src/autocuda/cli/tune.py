@@ -65,17 +65,14 @@ def tune(only: tuple[str, ...], jobs: int | None, dry_run: bool, as_json: bool, 
 
     The marks need not be committed. Run it again, and the search goes on where it stopped.
     """
-    from autocuda.proposers.tune.plan import Plan
-    from autocuda.proposers.tune.tuning import Tuning
-    from autocuda.referee.building import cores
+    from autocuda.proposers.tune.tuning import tune as search
     from autocuda.referee.setting import Setting
     from autocuda.report.tuning import show_listing, show_tuning
 
-    orders = Orders(jobs or min(cores(), 256), **rest)
+    orders = Orders(jobs or 0, **rest)
     with open_campaign() as campaign, screen_for(as_json) as screen:
         words = [word for text in only for word in _words(text, campaign.repo.root)]
-        tuning = Tuning(Plan.of(Setting.of(campaign), words), orders, screen.step)
-        result = tuning.listing() if dry_run else tuning.run()
+        result = search(Setting.of(campaign), orders, words, dry_run, screen.step)
     emit(as_json, result, show_listing(result) if dry_run else show_tuning(result))
     return int(result.get("stop_reason") == "failed")
 

@@ -145,7 +145,7 @@ def list_gpus() -> list[Gpu]:
 def choose_gpu(wanted: str | None = None) -> Gpu | None:
     """The card with this index or UUID. By default the first visible one, or None without any."""
     gpus = list_gpus()
-    if wanted is None:
+    if wanted is None or wanted == "local":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         if not gpus or visible in ("", "-1"):
             return None

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import random
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import CANDIDATE, YARDSTICK, Session, Survey
 from autocuda.measure.ceilings import Ceilings
+from autocuda.measure.gpu import choose_gpu
 from autocuda.measure.roofline import ceilings_for, roofline_notes, with_work
 from autocuda.project.layout import Layout
 from autocuda.project.work import Work
-from autocuda.referee.arena import Arena, stopwatch
+from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.building import Build
+from autocuda.referee.campaign import Campaign
 from autocuda.referee.conditions import machine_notes
+from autocuda.referee.edits import card_record
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 from autocuda.referee.setting import with_roofline, with_units
@@ -33,6 +36,11 @@ class Baseline:
     notes: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)  # tracked files that commands changed
     written: list[str] = field(default_factory=list)  # those they wrote, if only as they were
+
+    @classmethod
+    def read(cls, record: Record) -> Baseline:
+        surveys = {name: Survey(**survey) for name, survey in record["surveys"].items()}
+        return cls(**record | {"surveys": surveys})
 
     def verdict(self) -> Record:
         return {
@@ -83,6 +91,25 @@ class Baseline:
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
         if survey.yardstick and not yardsticks:
             self.notes.append(f"{name} has no yardstick, as {survey.yardstick} is not installed")
+
+
+def prove_baseline(
+    campaign: Campaign,
+    layout: Layout,
+    progress: Progress,
+    *,
+    makings: Record,
+    tree: str,
+    gpu: str | None,
+    run_tests: bool,
+) -> Record:
+    """The part of `start` that needs the GPU's machine."""
+    with Arena(campaign, makings, layout, choose_gpu(gpu), progress) as arena:
+        build = Build(tree, campaign.trial_folder(0))
+        baseline = measure_baseline(arena, build, layout, makings["axes"])
+        if run_tests:
+            arena.run_tests(build)
+    return {"baseline": asdict(baseline), "card": card_record(arena.gpu, baseline.ceilings)}
 
 
 def measure_baseline(

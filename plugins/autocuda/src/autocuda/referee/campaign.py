@@ -144,6 +144,13 @@ class Campaign:
         write_atomically(self.patch_path(pending.trial), patch)
         write_atomically(self._pending, json.dumps(asdict(pending)).encode())
 
+    def withdraw(self) -> None:
+        """Takes back a trial that has begun, so that it has no record and its number is free."""
+        self._pending.unlink(missing_ok=True)
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        return self.repo.commit(tree, parent, message)
+
     def conclude(self, pending: Pending, verdict: Record) -> Record:
         """Appending the record is the moment of decision; what follows can be done again."""
         record = self.ledger.append(trial_record(pending, verdict))

@@ -14,6 +14,7 @@ from autocuda.measure.paired import module_of
 from autocuda.referee.arena import Progress
 from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record
 from autocuda.referee.profiling.site import Site
 from autocuda.referee.setting import Setting
@@ -27,33 +28,45 @@ def dump(campaign: Campaign, version: str, progress: Progress) -> Record:
     `version` is `head`, `edit` or a trial's number.
     """
     setting = Setting.of(campaign)
-    if not (names := setting.layout.operators):
+    if not setting.layout.operators:
         raise Refusal("`dump` is for an operator's workspace. Use `autocuda inspect` on a binary.")
     label, tree = Site(campaign.repo, campaign).version(version)
     folder, notes = campaign.folder / "dumps" / tree[:12], []
     if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        env = setting.layout.env | {"AUTOCUDA_TRITON_CACHE": str(partial).replace("$", "$$")}
-        setting = replace(setting, layout=setting.layout.model_copy(update={"env": env}))
-        with setting.arena(progress) as arena:
-            arena.build([build := Build(tree, campaign.folder / "dumps/logs")], names)
-            if failure := build.failure:
-                raise Refusal(f"The {label} does not build: {failure.reason}. See {failure.log}.")
-            try:
-                arena.open(names[0], {CANDIDATE: build.version}, build.logs).validate(CANDIDATE)
-            except Failure as failure:
-                notes.append(f"it fails, and later workloads are left out: {failure.reason}")
-            _add_machine_code(partial, module_of(names[0], build.version))
-        if not any(partial.rglob("*.cubin")):
-            raise Refusal(
-                f"The {label} compiled no kernel{': ' + notes[0] if notes else ''}. Only Triton, "
-                "Gluon and CUDA C++ on a GPU leave any."
-            )
-        partial.rename(folder)
+        if setting.remote:
+            errand = Errand("dump", {"label": label, "tree": tree}, [tree])
+            notes = setting.elsewhere(progress).run(errand)
+        else:
+            notes = write_dump(setting, label, tree, progress)
     files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
     return {"version": label, "folder": str(folder), "files": files, "notes": notes}
+
+
+def write_dump(setting: Setting, label: str, tree: str, progress: Progress) -> list[str]:
+    """The part that needs the GPU's machine. Returns its notes."""
+    campaign, names, notes = setting.campaign, setting.layout.operators, []
+    shutil.rmtree(folder := campaign.folder / "dumps" / tree[:12], ignore_errors=True)
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    env = setting.layout.env | {"AUTOCUDA_TRITON_CACHE": str(partial).replace("$", "$$")}
+    setting = replace(setting, layout=setting.layout.model_copy(update={"env": env}))
+    with setting.arena(progress) as arena:
+        arena.build([build := Build(tree, campaign.folder / "dumps/logs")], names)
+        if failure := build.failure:
+            raise Refusal(f"The {label} does not build: {failure.reason}. See {failure.log}.")
+        try:
+            arena.open(names[0], {CANDIDATE: build.version}, build.logs).validate(CANDIDATE)
+        except Failure as failure:
+            notes.append(f"it fails, and later workloads are left out: {failure.reason}")
+        _add_machine_code(partial, module_of(names[0], build.version))
+    if not any(partial.rglob("*.cubin")):
+        raise Refusal(
+            f"The {label} compiled no kernel{': ' + notes[0] if notes else ''}. Only Triton, "
+            "Gluon and CUDA C++ on a GPU leave any."
+        )
+    partial.rename(folder)
+    return notes
 
 
 def _add_machine_code(folder: Path, module: Path) -> None:

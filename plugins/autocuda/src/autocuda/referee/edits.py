@@ -62,13 +62,16 @@ def require_no_edit(edit: Edit, why: str) -> None:
         )
 
 
+def card_record(gpu: Gpu | None, ceilings: Ceilings) -> Record | None:
+    return asdict(gpu) | {"limits": gpu.limits(), "ceilings": ceilings} if gpu else None
+
+
 def new_sitting(
-    campaign: Campaign, head: str, edited: list[str], gpu: Gpu | None, ceilings: Ceilings
+    campaign: Campaign, head: str, edited: list[str], card: Record | None, remote: str | None
 ) -> Record:
     """Notes the GPU, and saves the user's uncommitted edits to protected files as they are."""
     tree = campaign.repo.snapshot(head, edited)
-    card = asdict(gpu) | {"limits": gpu.limits(), "ceilings": ceilings} if gpu else None
-    return {"gpu": card, "edited": edited, "tree": tree}
+    return {"gpu": card, "remote": remote, "edited": edited, "tree": tree}
 
 
 def keep_sitting(campaign: Campaign, sitting: Record) -> None:

@@ -14,6 +14,7 @@ from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.conditions import machine_notes, undisturbed
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import Samples
 from autocuda.referee.setting import Setting
@@ -24,24 +25,37 @@ ROUNDS = 20
 
 def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> Record:
     """The campaign stays open if the head fails or is shown slower. The caller holds the lock."""
-    setting, standing, repo = Setting.of(campaign), campaign.ledger.standing(), campaign.repo
-    start, logs = setting.start, campaign.folder / "finish"
+    setting, standing = Setting.of(campaign), campaign.ledger.standing()
     record: Record = {
         "event": "finish",
         "tag": campaign.tag,
         "branch": campaign.branch,
         "commit": standing.head,
         "kept": sum(standing.counts.get(status, 0) for status in ("improved", "simplified")),
-        "ok": False,
         "left_open": leave_open,
-        "states": {},
-        "notes": [],
-        **dict.fromkeys(("reason", "log", "speedup", "interval", "tests", "merge")),
     }
+    if setting.remote:
+        record |= setting.elsewhere(progress).run(Errand("finish"))
+    else:
+        record |= measure_head(setting, progress)
+    record["merge"] = _merge(campaign, setting.start) if record["ok"] and record["kept"] else None
+    if unjudged := setting.edit().paths:
+        record["notes"].append(
+            f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
+        )
+    return campaign.ledger.append(record)
+
+
+def measure_head(setting: Setting, progress: Progress) -> Record:
+    """The part that needs the GPU's machine."""
+    campaign, start = setting.campaign, setting.start
+    repo, logs = campaign.repo, campaign.folder / "finish"
+    record: Record = {"ok": False, "states": {}, "notes": []}
+    record |= dict.fromkeys(("reason", "log", "speedup", "interval", "tests"))
     with setting.arena(progress) as arena:
         # As the user will build them, with nothing left from an earlier version.
         afresh = any(benchmark.build for benchmark in setting.layout.benchmarks)
-        head = Build(repo.tree_of(standing.head), logs, afresh)
+        head = Build(repo.tree_of(campaign.ledger.standing().head), logs, afresh)
         baseline = Build(repo.tree_of(start["baseline"]), logs / "baseline", afresh)
         try:
             arena.build([head, baseline], list(setting.surveys))
@@ -58,7 +72,7 @@ def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> 
         except Failure as failure:
             record |= failure.details(campaign.home.root)
         else:
-            record |= {"ok": True, "merge": _merge(campaign, start) if record["kept"] else None}
+            record["ok"] = True
             arena.slots.clear()
     for name in dict.fromkeys(each.benchmark for each in head.recipes):
         record["notes"].append(
@@ -66,11 +80,7 @@ def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> 
             f"`autocuda sass --apply {RECIPE_FOLDER}/{name} --cubin BUILT-FILE` to be as fast"
         )
     record["notes"] += head.notes
-    if unjudged := setting.edit().paths:
-        record["notes"].append(
-            f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
-        )
-    return campaign.ledger.append(record)
+    return record
 
 
 def _merge(campaign: Campaign, start: Record) -> str:

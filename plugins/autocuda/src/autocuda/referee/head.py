@@ -4,6 +4,7 @@ from pathlib import Path
 
 from autocuda.errors import Refusal
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.opened import Reads
 from autocuda.referee.products import binaries_in
 from autocuda.referee.profiling.site import scratch_for
@@ -27,6 +28,10 @@ def head_binaries(campaign: Campaign) -> tuple[list[Path], list[str]]:
     setting, repo, reads = Setting.of(campaign), campaign.repo, Reads(campaign.folder)
     if setting.layout.operators:
         return [head_dump(campaign)], []
+    if setting.remote:
+        with campaign.locked():
+            copies, notes = setting.elsewhere(lambda _: None).run(Errand("binaries"))
+        return [Path(copy) for copy in copies], notes
     tree = repo.tree_of(campaign.ledger.standing().head)
     homes = scratch_for(campaign.home, campaign).folder, campaign.folder
     slots = [slot for home in homes for slot in Slots(repo, home, setting.start).holding(tree)]

@@ -8,31 +8,26 @@ from autocuda.measure.machine import LocalMachine
 from autocuda.measure.roofline import ceilings_for
 from autocuda.project import LAYOUT_FILE
 from autocuda.referee.campaign import Campaign
-from autocuda.referee.edits import keep_sitting, new_sitting
-from autocuda.referee.extras import require_unchanged
+from autocuda.referee.edits import card_record, keep_sitting, new_sitting
+from autocuda.referee.elsewhere import Elsewhere, Errand
 from autocuda.referee.git import GitError
 from autocuda.referee.ledger import Record
 from autocuda.referee.setting import Setting
 from autocuda.referee.start import enter_branch
+from autocuda.remote.target import remote_of
 
 
 def resume(campaign: Campaign, wanted_gpu: str | None) -> Record:
     """The caller holds the campaign's lock."""
     repo, standing = campaign.repo, campaign.ledger.standing()
     setting, head = Setting.of(campaign), standing.head
-    notes: list[str] = []
-    require_unchanged(campaign.home, setting.start)
-    former = (setting.sitting["gpu"] or {}).get("uuid")
-    if wanted_gpu is None and any(gpu.uuid == former for gpu in list_gpus()):
-        wanted_gpu = former
-    gpu = choose_gpu(wanted_gpu)
-    if former and not gpu:
-        raise Refusal("This campaign ran on a GPU, and none was found. Run `autocuda doctor`.")
-    machine = LocalMachine()
-    try:
-        ceilings = ceilings_for(setting.surveys, gpu, machine, notes)
-    finally:
-        machine.halt()
+    setting.require_inputs_unchanged()
+    if remote := remote_of(wanted_gpu) if wanted_gpu is not None else setting.remote:
+        there = Elsewhere(remote, campaign, setting.start, lambda _: None, setting)
+        card, notes = there.run(Errand("card", {"gpu": there.card}))
+        notes += there.notes
+    else:
+        card, notes = take_card(setting, wanted_gpu)
 
     was_here = repo.branch() == campaign.branch
     if not was_here:
@@ -51,16 +46,34 @@ def resume(campaign: Campaign, wanted_gpu: str | None) -> Record:
     # While a campaign is open, a new edit to a protected file does not become the user's own.
     edited = [path for path in repo.status()[0] if not setting.layout.is_editable(path)]
     theirs = [path for path in edited if path not in stray]
-    sitting = new_sitting(campaign, head, theirs, gpu, ceilings)
+    sitting = new_sitting(campaign, head, theirs, card, remote)
     if was_here and not standing.finished:
-        sitting = setting.sitting | {"gpu": sitting["gpu"]}
+        sitting = setting.sitting | {"gpu": card, "remote": remote}
     keep_sitting(campaign, sitting)
+    if remote != setting.remote:
+        notes.append(f"trials now run on {remote or 'this machine'}")
+    record = {"event": "resume", "tag": campaign.tag, "branch": campaign.branch, "commit": head}
+    return campaign.ledger.append(record | {"sitting": sitting, "notes": notes})
+
+
+def take_card(setting: Setting, wanted: str | None) -> tuple[Record | None, list[str]]:
+    """On the GPU's machine: the campaign's own card if it is there, unless another is wanted."""
+    former, notes = (setting.sitting["gpu"] or {}).get("uuid"), list[str]()
+    if wanted is None and any(gpu.uuid == former for gpu in list_gpus()):
+        wanted = former
+    gpu = choose_gpu(wanted)
+    if former and not gpu:
+        raise Refusal("This campaign ran on a GPU, and none was found. Run `autocuda doctor`.")
+    machine = LocalMachine()
+    try:
+        ceilings = ceilings_for(setting.surveys, gpu, machine, notes)
+    finally:
+        machine.halt()
     if gpu and gpu.uuid != former:
         notes.append(
             f"trials now run on {gpu.name}; shares of the limit refer to the baseline's card"
         )
-    record = {"event": "resume", "tag": campaign.tag, "branch": campaign.branch, "commit": head}
-    return campaign.ledger.append(record | {"sitting": sitting, "notes": notes})
+    return card_record(gpu, ceilings), notes
 
 
 def _switch(campaign: Campaign, start: Record, head: str) -> None:

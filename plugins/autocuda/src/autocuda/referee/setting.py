@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from typing_extensions import Self
 
 from autocuda.errors import Refusal
 from autocuda.measure.bandwidth import bandwidth_note
@@ -20,6 +23,9 @@ from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import Scoring
 
+if TYPE_CHECKING:
+    from autocuda.referee.elsewhere import Elsewhere
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -31,7 +37,7 @@ class Setting:
     limits: Limits
 
     @classmethod
-    def of(cls, campaign: Campaign) -> Setting:
+    def of(cls, campaign: Campaign) -> Self:
         """The layout comes from the baseline's commit, so no edit to it can count."""
         standing = campaign.ledger.standing()
         start = standing.start
@@ -43,8 +49,25 @@ class Setting:
     def edit(self) -> Edit:
         return read_edit(self.campaign.repo, self.layout, self.sitting, self.start["untracked"])
 
-    def arena(self, progress: Progress) -> Arena:
+    @property
+    def remote(self) -> str | None:
+        """The machine that builds and measures, unless that is this one."""
+        return self.sitting.get("remote")
+
+    def require_inputs_unchanged(self) -> None:
         require_unchanged(self.campaign.home, self.start)
+
+    def elsewhere(self, progress: Progress) -> Elsewhere:
+        """What takes the arena's place in a remote campaign."""
+        from autocuda.referee.elsewhere import Elsewhere
+
+        assert self.remote
+        self.require_inputs_unchanged()
+        return Elsewhere(self.remote, self.campaign, self.start, progress, self)
+
+    def arena(self, progress: Progress) -> Arena:
+        assert not self.remote
+        self.require_inputs_unchanged()
         arena = Arena(self.campaign, self.start, self.layout, self._gpu(), progress)
         arena.tolerates_others = self.limits.shared_gpu
         return arena

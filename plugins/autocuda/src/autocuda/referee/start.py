@@ -11,21 +11,21 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from autocuda.errors import Failure, Refusal, name_some
-from autocuda.measure.gpu import choose_gpu
 from autocuda.project import LAYOUT_FILE
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee import extras
-from autocuda.referee.arena import Arena, Progress
-from autocuda.referee.baseline import measure_baseline
-from autocuda.referee.building import Build
+from autocuda.referee.arena import Progress
+from autocuda.referee.baseline import Baseline, prove_baseline
 from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
 from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
+from autocuda.referee.elsewhere import Elsewhere
 from autocuda.referee.fit import mismatches, read_layout
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import WHOLE_RUN_LOOKS
 from autocuda.referee.setting import bandwidth_notes
+from autocuda.remote.target import remote_of
 
 
 @dataclass
@@ -132,7 +132,7 @@ def _new_campaign(repo: Repository, request: Request) -> Campaign:
 def _prove_baseline(
     campaign: Campaign, layout: Layout, request: Request, progress: Progress
 ) -> tuple[Record, Record]:
-    repo, gpu = campaign.repo, choose_gpu(request.gpu)
+    repo, remote = campaign.repo, remote_of(request.gpu)
     base = repo.text("rev-parse", "HEAD")
     edited = _users_edits(repo, layout)
     tree = repo.snapshot(base, [LAYOUT_FILE])
@@ -143,11 +143,14 @@ def _prove_baseline(
         "axes": request.axes,
         **prepare_folder(campaign, layout, base),
     }
-    with Arena(campaign, record, layout, gpu, progress) as arena:
-        build = Build(tree, campaign.trial_folder(0))
-        baseline = measure_baseline(arena, build, layout, request.axes)
-        if request.dry_run:
-            arena.run_tests(build)
+    task: Record = {"makings": record, "tree": tree, "run_tests": request.dry_run}
+    if remote:
+        there = Elsewhere(remote, campaign, record, progress)
+        proof = there.run(there.before_start("baseline", layout, task))
+        proof["baseline"]["notes"] += there.notes
+    else:
+        proof = prove_baseline(campaign, layout, progress, gpu=request.gpu, **task)
+    baseline = Baseline.read(proof["baseline"])
 
     rounds = request.limits.max_pairs or WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
     ample = round(max(request.limits.budget, 2 * rounds * baseline.round_seconds))
@@ -164,7 +167,7 @@ def _prove_baseline(
         "baseline": commit,
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
         "benchmarks": {name: asdict(survey) for name, survey in baseline.surveys.items()},
-        "sitting": new_sitting(campaign, commit, edited, gpu, baseline.ceilings),
+        "sitting": new_sitting(campaign, commit, edited, proof["card"], remote),
     }
     pending = Pending(0, "baseline", base, [], tree, revert=False)
     verdict: Record = baseline.verdict() | {"commit": commit}

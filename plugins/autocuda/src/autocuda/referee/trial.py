@@ -6,7 +6,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
 from autocuda.errors import Failure, name_some
@@ -17,10 +17,11 @@ from autocuda.project.layout import Benchmark
 from autocuda.project.sources import dialect
 from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.breaches import first_breach
-from autocuda.referee.building import Build
+from autocuda.referee.building import Build, cores
 from autocuda.referee.campaign import Pending
 from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.edits import changes_code
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record, Standing
 from autocuda.referee.limits import KEPT
 from autocuda.referee.message import commit_message
@@ -43,14 +44,21 @@ class Candidate:
 
 
 def judge(
-    setting: Setting, candidates: Sequence[Candidate], progress: Progress, jobs: int = 1
+    setting: Setting,
+    candidates: Sequence[Candidate],
+    progress: Progress,
+    jobs: int | None = 1,
+    carried: Sequence[str] = (),
 ) -> Iterator[Record]:
     """Judges each in turn against the head as it then is, building `jobs` of them at a time.
 
-    The caller holds the campaign's lock.
+    With None, that is one for each core, up to 16. `carried` names ideas that were not kept just
+    before. The caller holds the campaign's lock.
     """
-    campaign, repo = setting.campaign, setting.campaign.repo
-    carried: list[str] = []
+    if setting.remote:
+        yield from _judge_elsewhere(setting, candidates, progress, jobs)
+        return
+    campaign, repo, jobs = setting.campaign, setting.campaign.repo, jobs or min(cores(), 16)
     with setting.arena(progress) as arena:
         for first in range(0, len(candidates), jobs):
             standing = campaign.ledger.standing()
@@ -70,12 +78,30 @@ def judge(
                     trial.begin(campaign.ledger.standing())
                 record = trial.conclude(incumbent, carried if trial.candidate.cumulative else [])
                 if record["status"] in KEPT:
-                    incumbent, carried = trial.build, []
-                else:
-                    carried.append(trial.candidate.message.split("\n")[0])
+                    incumbent = trial.build
+                carried = _carried_on(carried, record)
                 yield record
                 if trial.candidate is not candidates[-1]:
                     arena.close_sessions()
+
+
+def _carried_on(carried: Sequence[str], record: Record) -> list[str]:
+    return [] if record["status"] in KEPT else [*carried, record["message"].split("\n")[0]]
+
+
+def _judge_elsewhere(
+    setting: Setting, candidates: Sequence[Candidate], progress: Progress, jobs: int | None
+) -> Iterator[Record]:
+    """After a lost connection, it goes on with the first that has no verdict."""
+    waiting, carried = list(candidates), list[str]()
+
+    def errand() -> Errand:
+        arguments = {"candidates": [*map(asdict, waiting)], "jobs": jobs, "carried": carried}
+        return Errand("judge", arguments, [candidate.tree for candidate in waiting])
+
+    for record in setting.elsewhere(progress).verdicts(errand):
+        waiting, carried = waiting[1:], _carried_on(carried, record)
+        yield record
 
 
 def _any_needs_the_gpu(trials: list[_Trial], head: str) -> bool:
@@ -118,7 +144,7 @@ class _Trial:
             self._breaches[head] = breach and f"{breach}; {saved}"
         return self._breaches[head]
 
-    def conclude(self, incumbent: Build, carried: list[str]) -> Record:
+    def conclude(self, incumbent: Build, carried: Sequence[str]) -> Record:
         """`carried` names the earlier ideas, not kept on their own, that are part of this one."""
         if carried:
             self.pending.message += "\n\n" + "\n".join(f"Includes: {idea}" for idea in carried)
@@ -138,7 +164,7 @@ class _Trial:
         verdict["notes"] += machine_notes(verdict["environment"])
         if verdict["status"] in KEPT:
             message = commit_message(self.pending.message, self.number, verdict)
-            verdict["commit"] = self.repo.commit(self.build.tree, self.pending.base, message)
+            verdict["commit"] = self.campaign.commit(self.build.tree, self.pending.base, message)
         verdict["seconds"] = self.seconds | {"total": round(time.monotonic() - self.began, 3)}
         return self.campaign.conclude(self.pending, verdict)
 

@@ -6,7 +6,8 @@ from autocuda.report.figures import table
 
 
 def show_doctor(found: dict[str, Any]) -> str:
-    rows = [
+    rows = [["machine", found["remote"]]] if found.get("remote") else []
+    rows += [
         [tool["name"], tool["found"] or f"missing, for {tool['needed_for']}: {tool['advice']}"]
         for tool in found["tools"]
     ]

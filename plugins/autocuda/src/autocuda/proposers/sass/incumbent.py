@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 
 from autocuda.binary.names import matches
 from autocuda.binary.recipes.applying import with_recipes
@@ -17,6 +18,7 @@ from autocuda.proposers.sass.model import NOTHING_TO_REWRITE, by_the_model
 from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.building import Build
 from autocuda.referee.edits import require_no_edit
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import KEPT
 from autocuda.referee.sass.desk import Desk
@@ -28,6 +30,8 @@ from autocuda.referee.trial import Candidate, judge
 
 def plan_incumbent(setting: Setting, kernel: str | None, progress: Progress) -> Record:
     """What the model would do. It runs nothing."""
+    if setting.remote:
+        return dict(setting.elsewhere(progress).run(Errand("plan_sass", {"kernel": kernel})))
     with setting.arena(progress) as arena, _refusing():
         targets = _targets(setting, arena, kernel)
         progress("rewriting and proving")
@@ -43,7 +47,10 @@ def patch_incumbent(
     progress: Progress,
 ) -> Record:
     """The caller holds the campaign's lock."""
-    require_no_edit(setting.edit(), "`sass` patches the incumbent")
+    require_no_edit(edit := setting.edit(), "`sass` patches the incumbent")
+    if setting.remote:
+        arguments = {"edit": asdict(edit), "kernel": kernel, "budget": budget, "message": message}
+        return dict(setting.elsewhere(progress).run(Errand("patch_sass", arguments)))
     began, seconds = time.monotonic(), dict[str, float]()
     kernels, notes = list[Record](), list[str]()
     with setting.arena(progress) as arena, _refusing(), stopwatch(seconds, "search"):

@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import asdict, replace
 
 from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import CANDIDATE
@@ -24,12 +25,31 @@ from autocuda.proposers.tune.stage import Stage, Unanchored
 from autocuda.proposers.tune.summary import describe, findings, remarks
 from autocuda.proposers.tune.workshop import Job, Workshop
 from autocuda.referee.arena import Arena, Progress, stopwatch
-from autocuda.referee.building import Build
+from autocuda.referee.building import Build, cores
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record, write_atomically
 from autocuda.referee.limits import KEPT
+from autocuda.referee.setting import Setting
 
 _FINALS_SHARE = 0.1  # of the budget
 _HOST_TIMED = ("wall", "hyperfine", "pytest-benchmark")
+
+
+def tune(
+    setting: Setting, orders: Orders, only: list[str], dry_run: bool, progress: Progress
+) -> Record:
+    """With no number of jobs, the machine that builds uses all its cores."""
+    if not setting.remote:
+        orders = replace(orders, jobs=orders.jobs or min(cores(), 256))
+        tuning = Tuning(Plan.of(setting, only), orders, progress)
+        return tuning.listing() if dry_run else tuning.run()
+
+    def errand() -> Errand:
+        edit = setting.edit()
+        arguments = {"edit": asdict(edit), "orders": asdict(orders), "only": only}
+        return Errand("tune", arguments | {"dry_run": dry_run}, [edit.tree])
+
+    return dict(setting.elsewhere(progress).run(errand))
 
 
 class Tuning:

@@ -17,11 +17,13 @@ from autocuda.referee.campaign import Campaign, exclusive
 from autocuda.referee.check import exposure, noise, reach, validation
 from autocuda.referee.check.probe import Findings, Probe
 from autocuda.referee.edits import read_edit
+from autocuda.referee.elsewhere import CHECK_LOGS, Elsewhere
 from autocuda.referee.fit import mismatches, read_layout
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.setting import bandwidth_notes
 from autocuda.referee.start import prepare_folder, remove_folder
+from autocuda.remote.target import remote_of
 
 
 def check(
@@ -45,9 +47,8 @@ def check(
             remove_folder(scratch)
             try:
                 makings = prepare_folder(scratch, layout, repo.text("rev-parse", "HEAD"))
-                with Arena(scratch, makings, layout, choose_gpu(gpu), progress) as arena:
-                    arena.tolerates_others = shared_gpu
-                    _run(arena, repo, layout, tree, findings)
+                task: Record = {"makings": makings, "tree": tree, "shared_gpu": shared_gpu}
+                findings = _run(scratch, layout, gpu, task | {"found": vars(findings)}, progress)
             finally:
                 remove_folder(scratch)
     for source in (reference.source for reference in layout.references):
@@ -67,8 +68,46 @@ def _working_tree(repo: Repository, layout: Layout, findings: Findings) -> str:
     return edit.tree
 
 
-def _run(arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Findings) -> None:
-    logs, before = repo.git_dir / "autocuda-check", repo.status()
+def _run(
+    scratch: Campaign, layout: Layout, gpu: str | None, task: Record, progress: Progress
+) -> Findings:
+    before = scratch.repo.status()
+    if remote := remote_of(gpu):
+        there = Elsewhere(remote, scratch, task["makings"], progress)
+        findings = Findings(**there.run(there.before_start("check", layout, task)))
+        findings.notes += there.notes
+    else:
+        findings = examine(scratch, layout, progress, gpu=gpu, **task)
+    if changed := {*scratch.repo.status()[0]} - {*before[0]}:
+        findings.problems.append(
+            f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "
+            "command wrote there, give it a relative path."
+        )
+    return findings
+
+
+def examine(
+    scratch: Campaign,
+    layout: Layout,
+    progress: Progress,
+    *,
+    makings: Record,
+    tree: str,
+    gpu: str | None,
+    shared_gpu: bool,
+    found: Record,
+) -> Findings:
+    """The part that needs the GPU's machine. It adds to what has been found."""
+    with Arena(scratch, makings, layout, choose_gpu(gpu), progress) as arena:
+        arena.tolerates_others = shared_gpu
+        _probe_each(arena, scratch.repo, layout, tree, findings := Findings(**found))
+    return findings
+
+
+def _probe_each(
+    arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Findings
+) -> None:
+    logs = repo.git_dir / CHECK_LOGS
     shutil.rmtree(logs, ignore_errors=True)
     card = {"gpu": {"limits": arena.gpu.limits()} if arena.gpu else None}
     for benchmark in layout.benchmarks:
@@ -94,11 +133,6 @@ def _run(arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Fi
             )
         arena.release_gpu()
     findings.environment = arena.environment()
-    if changed := {*repo.status()[0]} - {*before[0]}:
-        findings.problems.append(
-            f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "
-            "command wrote there, give it a relative path."
-        )
 
 
 def _look_for_side_effects(probe: Probe) -> None:

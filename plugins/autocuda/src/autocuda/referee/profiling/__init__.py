@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from autocuda.errors import Failure, Refusal
@@ -13,10 +14,12 @@ from autocuda.profile.summary import compare, summarise
 from autocuda.project.layout import Benchmark
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.building import Build
+from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record
 from autocuda.referee.profiling.choice import Request, choose_benchmark, choose_state, timed
 from autocuda.referee.profiling.collect import Collector
 from autocuda.referee.profiling.site import Site
+from autocuda.remote.target import remote_of
 from autocuda.text import decode
 
 _CALLED = re.compile(r"\b([A-Za-z_]\w*)\s*[(<[]", re.ASCII)
@@ -25,6 +28,25 @@ _CALLED = re.compile(r"\b([A-Za-z_]\w*)\s*[(<[]", re.ASCII)
 def profile(site: Site, request: Request, progress: Progress) -> Record:
     """One version's profile, or two compared. Raises Failure if a version cannot be run."""
     trees = [site.version(name) for name in request.versions or ["edit"]]
+    if request.gpu is not None and (named := remote_of(request.gpu)):
+        if not site.setting or named != site.setting.remote:
+            raise Refusal(
+                f"Another machine profiles only for a campaign on it. Run `autocuda start --gpu "
+                f"{named}`, or `autocuda resume TAG --gpu {named}`, first."
+            )
+        request = replace(request, gpu=None)
+    if not (site.setting and site.setting.remote):
+        return profile_trees(site, request, trees, progress)
+    arguments = {"request": asdict(request), "trees": trees}
+    errand = Errand("profile", arguments, [tree for _, tree in trees])
+    found: Record = site.setting.elsewhere(progress).run(errand)
+    return found
+
+
+def profile_trees(
+    site: Site, request: Request, trees: list[tuple[str, str]], progress: Progress
+) -> Record:
+    """The part that needs the GPU's machine. Each tree comes with its label."""
     benchmark = choose_benchmark(site, request, [tree for _, tree in trees])
     gpu = site.gpu(request.gpu)
     tool = request.tool or (ROCPROF if not gpu and site.uses_hip(trees[-1][1]) else NCU)

@@ -32,10 +32,8 @@ class Site:
 
     def __init__(self, repo: Repository, campaign: Campaign | None) -> None:
         self.repo = campaign.repo if campaign else repo
-        self._setting = Setting.of(campaign) if campaign else None
-        self.layout = (
-            self._setting.layout if self._setting else parse_layout(read_layout(repo.root))
-        )
+        self.setting = Setting.of(campaign) if campaign else None
+        self.layout = self.setting.layout if self.setting else parse_layout(read_layout(repo.root))
         if not (head := campaign.ledger.standing().head if campaign else repo.resolve("HEAD")):
             raise Refusal("This repository has no commit yet. Commit the project first.")
         self.head = head
@@ -44,7 +42,7 @@ class Site:
 
     def version(self, name: str) -> tuple[str, str]:
         """The label and the tree of `edit`, `head` or a trial's number."""
-        repo, setting = self.repo, self._setting
+        repo, setting = self.repo, self.setting
         if name == "edit" and (not setting or repo.branch() == setting.campaign.branch):
             edit = setting.edit() if setting else read_edit(repo, self.layout, {"edited": []}, [])
             if edit.tree != repo.tree_of(self.head):
@@ -59,14 +57,14 @@ class Site:
         return f"trial {trial['trial']}", tree
 
     def survey(self, benchmark: str) -> Survey | None:
-        return self._setting.surveys[benchmark] if self._setting else None
+        return self.setting.surveys[benchmark] if self.setting else None
 
     def figures(self) -> dict[str, Record]:
         """Each timed state at the campaign's head."""
-        return self._setting.campaign.ledger.standing().states if self._setting else {}
+        return self.setting.campaign.ledger.standing().states if self.setting else {}
 
     def gpu(self, wanted: str | None) -> Gpu | None:
-        own = self._setting.sitting["gpu"] if self._setting else None
+        own = self.setting.sitting["gpu"] if self.setting else None
         return choose_gpu(wanted or (own["uuid"] if own else None))
 
     def uses_hip(self, tree: str) -> bool:
@@ -85,9 +83,9 @@ class Site:
     def arena(self, benchmark: Benchmark, gpu: Gpu | None, progress: Progress) -> Iterator[Arena]:
         layout = _with_line_information(self.layout.select([benchmark.name]))
         slots = self._scratch.folder / ".slots"
-        if self._setting:
-            makings = self._setting.start
-            self._borrow_servers(self._setting.campaign.folder / ".slots", slots)
+        if self.setting:
+            makings = self.setting.start
+            self._borrow_servers(self.setting.campaign.folder / ".slots", slots)
         else:
             # Outside a campaign any file may have changed, so no build is kept.
             if mistakes := mismatches(self.repo, self.version("edit")[1], layout):
@@ -98,7 +96,7 @@ class Site:
             with Arena(self._scratch, makings, layout, gpu, progress) as arena:
                 yield arena
         finally:
-            if not self._setting:
+            if not self.setting:
                 shutil.rmtree(slots, ignore_errors=True)
                 slots.mkdir(exist_ok=True)  # by which builds know to leave this folder behind
 

@@ -1,0 +1,120 @@
+"""The worker's stand-in for a project: the trees that it was sent, its build slots and its logs.
+
+It holds no history and no ledger. Whatever would be written to either is put to the caller.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autocuda.referee.campaign import Campaign, Pending, command_lock
+from autocuda.referee.edits import Edit
+from autocuda.referee.git import Repository
+from autocuda.referee.ledger import Ledger, Record, Standing, write_atomically
+from autocuda.referee.setting import Setting
+
+if TYPE_CHECKING:
+    from autocuda.remote.worker import Caller
+
+MOST_REMEMBERED_TREES = 30
+
+
+class Mirror(Campaign):
+    def __init__(self, request: Record, caller: Caller) -> None:
+        root = Path(request["mirror"]).resolve()
+        if not (root / ".git/objects").exists():
+            form = f"--object-format={'sha1' if len(request['trees'][0]) == 40 else 'sha256'}"
+            subprocess.run(["git", "init", "--quiet", "--template=", form, root], check=True)
+        super().__init__(Repository(root), request["tag"])
+        self._caller = caller
+        caller.paths = {str(self.repo.git_dir): request["git_dir"], str(root): request["root"]}
+        self._lock = command_lock(self.repo)  # held until the worker ends
+        if not self._lock.acquire(0):
+            caller.progress("waiting for another command on this project there")
+            self._lock.acquire()
+        self.ledger = _CallersLedger(self.folder, request["standing"], caller)
+        self._furnish(request)
+
+    def begin(self, pending: Pending, patch: bytes) -> None:
+        self._caller.ask("begin", patch, pending=asdict(pending))
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        _, commit = self._caller.ask("commit", tree=tree, message=message)
+        [self._head] = self._store([commit])
+        return self._head
+
+    def conclude(self, pending: Pending, verdict: Record) -> Record:
+        record: Record = self._caller.ask("conclude", verdict=verdict)[0]
+        self.ledger.standing().add(record)
+        if record["commit"]:
+            self._stand_on(record["commit"])
+        return record
+
+    def _furnish(self, request: Record) -> None:
+        """Asks for what is missing. It notes that only once all of it has come."""
+        notebook = self.repo.git_dir / "autocuda-held.json"
+        held: Record = {"trees": [], "extras": None}
+        with suppress(OSError, ValueError):
+            held = json.loads(notebook.read_bytes())
+        if held["extras"] != request["extras"]:
+            notebook.unlink(missing_ok=True)
+        if not request["standing"]:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        (self.folder / ".slots").mkdir(parents=True, exist_ok=True)
+        if pack := self._caller.ask("furnish", held=held)[1]:
+            self.repo.run("unpack-objects", "-q", stdin=pack)
+        self._store([os.fsencode(commit) for commit in request["commits"]])
+        self._stand_on(request["head"])
+        trees = list(dict.fromkeys([*request["trees"], *held["trees"]]))
+        held = {"trees": trees[:MOST_REMEMBERED_TREES], "extras": request["extras"]}
+        write_atomically(notebook, json.dumps(held).encode())
+
+    def _store(self, commits: list[bytes]) -> list[str]:
+        """Each is marked as having no parents, so that `git log` in a build works."""
+        names = [
+            self.repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=commit)
+            for commit in commits
+        ]
+        shallow = self.repo.git_dir / "shallow"
+        known = shallow.read_text().split() if shallow.exists() else []
+        if new := set(names) - set(known):
+            write_atomically(shallow, "".join(f"{name}\n" for name in [*known, *new]).encode())
+        return names
+
+    def _stand_on(self, commit: str) -> None:
+        write_atomically(self.repo.git_dir / "HEAD", f"{commit}\n".encode())
+
+
+class _CallersLedger(Ledger):
+    def __init__(self, folder: Path, standing: Record | None, caller: Caller) -> None:
+        super().__init__(folder)
+        self._standing, self._caller = Standing(**standing or {}), caller
+        self._standing.sitting.pop("remote", None)  # from here, it is not
+
+    def standing(self, save: bool = False) -> Standing:
+        return self._standing
+
+    def append(self, record: Record) -> Record:
+        written: Record = self._caller.ask("append", record=record)[0]
+        return written
+
+
+@dataclass(frozen=True)
+class MirroredSetting(Setting):
+    """The working tree and the protected inputs are the caller's to read."""
+
+    callers_edit: Edit | None = None
+
+    def edit(self) -> Edit:
+        assert self.callers_edit
+        return self.callers_edit
+
+    def require_inputs_unchanged(self) -> None:
+        pass
