@@ -18,9 +18,9 @@ from autocuda.operators.live.compare import difference  # noqa: E402
 from autocuda.operators.live.describe import describe  # noqa: E402
 from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult  # noqa: E402
+from autocuda.operators.live.orders import Server  # noqa: E402
 from autocuda.operators.live.peers import EAGER  # noqa: E402
 from autocuda.operators.live.problem import Problem  # noqa: E402
-from autocuda.operators.live.server import Server  # noqa: E402
 
 RIGHT = "x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * norm_weight"
 

@@ -15,8 +15,8 @@ torch = pytest.importorskip("torch", reason="needs PyTorch")
 
 from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BrokenRule, WrongResult  # noqa: E402
+from autocuda.operators.live.orders import Server  # noqa: E402
 from autocuda.operators.live.problem import Problem  # noqa: E402
-from autocuda.operators.live.server import Server  # noqa: E402
 
 LAYERED = MODEL.replace("self.gain =", "self.unused = nn.Linear(1, 1)\n        self.gain =")
 BUFFER, LEAST = torch.empty(64, 256), torch.finfo().min

@@ -45,6 +45,7 @@ class Examiner:
         self.problem, self._outliers = problem, outliers
         self.timer, self.guard = timer_for(problem.device), Guard(problem)
         self._memory, self._repeats = Memory(), Repeats()
+        self._generators = [torch.default_generator, *torch.cuda.default_generators]
 
     def check(self, entry: Entry, workload: Workload, poisoned: bool = False) -> float:
         """One call, and its seconds. It comes before the reference's, which leaves it no answer.
@@ -158,7 +159,7 @@ class Examiner:
 
     def _rerun(self, inputs: list[Any], seed: int, number: int, want: Any) -> Any:
         with suppress(Exception):  # a reference that refuses such inputs shows no noise
-            torch.manual_seed(secrets.randbits(62))
+            self._reseed(secrets.randbits(62))
             near = [nudged(each) for each in inputs]
             self._seed(seed)
             return self.problem.expected(self.problem.reference(*near))[number]
@@ -167,10 +168,15 @@ class Examiner:
     def _seed(self, seed: int) -> None:
         """A model may use dropout, and then both versions must draw the same numbers."""
         if self.problem.task.is_model:
-            torch.manual_seed(seed)
+            self._reseed(seed)
+
+    def _reseed(self, seed: int) -> None:
+        """`torch.manual_seed` would format a traceback for each kind of device that is absent."""
+        for generator in self._generators:
+            generator.manual_seed(seed)
 
     def _draw(self, workload: Workload) -> list[Any]:
-        torch.manual_seed(secrets.randbits(62))  # whatever seed a solution may have set
+        self._reseed(secrets.randbits(62))  # whatever seed a solution may have set
         with _blaming_the_task("making the inputs"):
             return self.problem.draw(workload)
 

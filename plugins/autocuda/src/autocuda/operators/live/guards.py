@@ -52,7 +52,7 @@ class Guard:
         """Raises BrokenRule, which comes before any error of the solution's own."""
         settings, had_dynamo = _settings(), _DYNAMO in sys.modules
         operators = dict(_custom_operators())
-        before = [dict(vars(each)) for each in self._watched]
+        before = [vars(each).copy() for each in self._watched]
         self._inside, self._offence = True, ""
         try:
             yield
