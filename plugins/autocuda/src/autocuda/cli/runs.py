@@ -1,26 +1,33 @@
 """The unattended campaign: run and stop."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from autocuda.cli import amounts
+from autocuda.cli import amounts, batches
 from autocuda.cli.campaigns import axis_option, benchmark_option, gpu_option, merged_axes
 from autocuda.cli.operators import language_option
 from autocuda.cli.output import Screen, emit, find_campaign, json_option, screen_for
 from autocuda.errors import Refusal
 from autocuda.proposers.agent.orders import DEFAULT_SPENDING, Budget, Orders
+from autocuda.referee.campaign import Campaign
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.report.runs import FAILURES, show_run
 from autocuda.report.words import duration
 from autocuda.text import printable
+
+if TYPE_CHECKING:
+    from autocuda.proposers.batch.batch import Batch
+    from autocuda.referee.start import Request
 
 MOST_GOAL_BYTES = 1000  # it is part of every brief
 
@@ -98,9 +105,23 @@ def _exit_code(run: Record) -> int:
 @click.option(
     "--op-dir",
     metavar="TASK",
-    help="Run in this task's workspace, NAME-workspace, which is made as by `new` if need be.",
+    help="Run in this task's workspace, NAME-workspace, which is made as by `new` if need be. "
+    "A folder of several tasks is a batch.",
 )
 @language_option
+@click.option("--each", is_flag=True, help="A batch: a campaign for each benchmark, one to a GPU.")
+@click.option(
+    "--ray-address",
+    metavar="HOST:PORT",
+    help="Run the batch on this Ray cluster, or `auto`.  [default: one that is started here]",
+)
+@click.option(
+    "--workers",
+    type=amounts.count,
+    metavar="N",
+    help="The most campaigns of a batch to run at a time.  [default: one on each GPU]",
+)
+@click.option("--down-after", is_flag=True, help="Give the rented pod back, however the run ends.")
 @click.option("--renew", is_flag=True, help="Count the budget and the stall afresh from now.")
 @_timeout("--iteration-timeout", "How long one agent process may run.")
 @_timeout("--idle-timeout", "How long it may do nothing, while no trial runs.")
@@ -114,70 +135,94 @@ def _exit_code(run: Record) -> int:
 def run(
     context: click.Context,
     /,
-    detach: bool,
-    renew: bool,
-    op_dir: str | None,
-    language: Any,
     tag: str | None,
     benchmark: tuple[list[str], ...],
     axis: tuple[tuple[str, list[str]], ...],
     gpu: str | None,
     as_json: bool,
-    **orders: Any,
+    **_: Any,
 ) -> int:
     """Optimise unattended: a fresh agent for each iteration, until a limit is reached.
 
     It goes on with the open campaign, or with the one that --tag names, even if that is finished.
     Otherwise it checks the layout and starts one. Limits are totals over all of a campaign's runs,
     and `none` lifts one. A flag that is left out keeps its last value.
+
+    With --each, or a folder of tasks, it runs a batch of campaigns, which share the limits.
     """
-    from autocuda.proposers.agent import closing
-    from autocuda.proposers.agent.detach import detach as hand_over
-    from autocuda.proposers.agent.launch import launch
-    from autocuda.proposers.agent.loop import Loop
     from autocuda.referee.start import Request
 
     source = context.get_parameter_source
-    if op_dir:
+    given = {k: v for k, v in context.params.items() if source(k) is ParameterSource.COMMANDLINE}
+    if "language" in given and not given.get("op_dir"):
+        raise click.UsageError("--language needs --op-dir.")
+    request = Request(tag, [name for names in benchmark for name in names], merged_axes(axis), gpu)
+    batch = batches.find_members(given, request)
+    if given.get("op_dir") and not batch:
         from autocuda.referee.operators import workspace_for
 
-        os.chdir(workspace_for(op_dir, language))
+        os.chdir(workspace_for(given["op_dir"], context.params["language"]))
         click.echo(printable(f"Working in {Path.cwd()}"), err=True)
-    elif source("language") is ParameterSource.COMMANDLINE:
-        raise click.UsageError("--language needs --op-dir.")
-    flags = {k: v for k, v in orders.items() if source(k) is ParameterSource.COMMANDLINE}
-    request = Request(tag, [name for names in benchmark for name in names], merged_axes(axis), gpu)
     with screen_for(as_json) as screen:
         say = partial(_say, screen)
-        with launch(Repository(Path.cwd()), request, flags, renew, say, screen.step) as ready:
-            campaign = ready.campaign
-            if not detach:
-                publish = partial(closing.publish, campaign, say, live=True)
-                ended = Loop(campaign, ready.orders, ready.lock, say, publish).run()
-                found = closing.summary(closing.close(campaign, ended, say, screen.step))
-        if detach:
-            screen.step("waiting for the model's first answer")
-            found = hand_over(campaign)
+        if batch:
+            return batches.emit_batch(as_json, batches.run_batch(*batch, request, given, say))
+        found = _run_campaign(request, given, say, screen)
     emit(as_json, found, show_run(found))
     return _exit_code(found)
 
 
+def _run_campaign(
+    request: Request, given: Record, say: Callable[[str], None], screen: Screen
+) -> Record:
+    from autocuda.cli.down_after import give_back, given_back_on_failure, pod_of
+    from autocuda.proposers.agent.detach import first_answer, hand_over
+    from autocuda.proposers.agent.launch import claim, launch
+    from autocuda.remote.rent import given_back
+
+    with claim(Repository(Path.cwd()), request, given) as claimed:
+        pod = pod_of(claimed.campaign, request.gpu) if "down_after" in given else None
+        guard = given_back_on_failure if "detach" in given else given_back
+        with guard(pod, say) if pod else nullcontext():
+            ready = launch(claimed, request, "renew" in given, say, screen.step)
+            if "detach" not in given:
+                return ready.drive(say, screen.step)
+            ready.lock.release()
+            process = hand_over(ready.campaign, down_after=bool(pod))
+    screen.step("waiting for the model's first answer")
+    try:
+        return first_answer(ready.campaign, process)
+    finally:
+        if pod and process.poll() is not None:  # it may have ended before it took the pod on
+            give_back(pod, say)
+
+
 @click.command()
 @click.option("--now", is_flag=True, help="Do not wait for the verdict of a trial under way.")
-@click.option("--tag", help="The campaign, where several have a run.")
+@click.option("--tag", help="The campaign or batch, where several have a run.")
 @json_option
 def stop(now: bool, tag: str | None, as_json: bool) -> None:
     """End a run cleanly, and wait until it has ended. Any half-made edit is saved."""
     from autocuda.proposers.agent.closing import driven_campaigns, stop_run, summary
+    from autocuda.proposers.batch.summary import stop_batch
 
-    driven = [c for c in driven_campaigns(Repository(Path.cwd())) if tag in (None, c.tag)]
+    driven: list[Batch | Campaign] = [*batches.batches_to_stop(tag)]
+    if not driven:
+        driven += (c for c in driven_campaigns(Repository(Path.cwd())) if tag in (None, c.tag))
     if len(driven) > 1:
-        tags = ", ".join(campaign.tag for campaign in driven)
+        tags = ", ".join(each.tag for each in driven)
         raise Refusal(f"Several campaigns have a run: {tags}. Name one with --tag.")
+    chosen = driven[0] if driven else find_campaign(tag)
     with screen_for(as_json) as screen:
         screen.step("waiting for the run to end")
-        found = summary(stop_run(driven[0] if driven else find_campaign(tag), now, screen.say))
-    emit(as_json, found, show_run(found))
+        if isinstance(chosen, Campaign):
+            found = summary(stop_run(chosen, now, screen.say))
+        else:
+            found = stop_batch(chosen, now, screen.say)
+    if isinstance(chosen, Campaign):
+        emit(as_json, found, show_run(found))
+    else:
+        batches.emit_batch(as_json, found)
 
 
 COMMANDS = [run, stop]

@@ -20,6 +20,8 @@ from autocuda.referee.ledger import Record, write_atomically
 from autocuda.referee.setting import Setting
 from autocuda.text import decode, one_line
 
+WORKSPACE_SUFFIX = "-workspace"
+
 
 def new_workspace(folder: Path, source: str, language: Language) -> Record:
     """It is made beside its place and then moved there, so a failure leaves nothing."""
@@ -48,7 +50,7 @@ def new_workspace(folder: Path, source: str, language: Language) -> Record:
 def workspace_for(source: str, language: Language) -> Path:
     """For `run`: the task's workspace in the current folder, which is made if it is not there."""
     with task_named(source) as task:
-        folder = Path(f"{benchmark_name(task)}-workspace")
+        folder = Path(benchmark_name(task) + WORKSPACE_SUFFIX)
         if not folder.exists():
             new_workspace(folder, source, language)
         copies = ((folder / TASK_FOLDER / name, file) for name, file in task.files.items())

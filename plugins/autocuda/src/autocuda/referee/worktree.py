@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from autocuda.errors import Refusal
+from autocuda.measure.lock import FileLock
 from autocuda.referee.campaign import Campaign
-from autocuda.referee.git import GitError
+from autocuda.referee.git import GitError, Repository
 from autocuda.referee.ledger import Record
 
 
@@ -32,7 +33,7 @@ def enter_worktree(campaign: Campaign) -> Campaign:
     try:
         if home.branch() == campaign.branch:
             home.run(*switch_back(campaign.ledger.standing().start))
-        home.run("worktree", "add", "--quiet", str(campaign.worktree), campaign.branch)
+        _git_worktree(home, "add", "--quiet", str(campaign.worktree), campaign.branch)
     except GitError as error:
         raise Refusal(
             f"Git cannot move {campaign.branch} into a worktree: {error}. Mend that, or pass "
@@ -57,4 +58,14 @@ def leave_worktree(campaign: Campaign) -> Campaign:
 
 def _remove(campaign: Campaign) -> None:
     with suppress(GitError):
-        campaign.home.run("worktree", "remove", "--force", str(campaign.worktree))
+        _git_worktree(campaign.home, "remove", "--force", str(campaign.worktree))
+
+
+def _git_worktree(home: Repository, *arguments: str) -> None:
+    """One at a time: each reads git's list of worktrees, and fails on one that is half made."""
+    lock = FileLock(home.git_dir / "autocuda-worktrees")
+    lock.acquire()
+    try:
+        home.run("worktree", *arguments)
+    finally:
+        lock.release()

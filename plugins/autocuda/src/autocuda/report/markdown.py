@@ -92,7 +92,7 @@ def _states(story: Record, most: int) -> list[str]:
         remarks.append(f"{shown}; `autocuda status` lists all.")
     return [
         "### States",
-        _table([*titles, *shares.values(), "Binds"], rows, {0}),
+        pipe_table([*titles, *shares.values(), "Binds"], rows, {0}),
         " ".join(remarks),
     ]
 
@@ -113,7 +113,7 @@ def _ladder(story: Record, most: int) -> list[str]:
     shown = f"These are the {len(steps)} largest of {len(story['kept']):,} steps."
     apart = "The headline is measured afresh, so it may differ from the product of the steps."
     remarks = [shown * (len(story["kept"]) > most), apart * story["steps"][-1]["measured"]]
-    return ["### What was kept", _table(titles, rows, {1, 2}), *remarks]
+    return ["### What was kept", pipe_table(titles, rows, {1, 2}), *remarks]
 
 
 def _others(story: Record, most: int) -> list[str]:
@@ -130,7 +130,7 @@ def _others(story: Record, most: int) -> list[str]:
         ]
         for t in others[-most:]
     ]
-    table = _table(("Trial", "Status", "Idea", "Reason"), rows, {1, 2, 3})
+    table = pipe_table(("Trial", "Status", "Idea", "Reason"), rows, {1, 2, 3})
     return [
         "### What was not kept",
         f"{', '.join(tally)}. `autocuda show N` prints a trial's diff.",
@@ -148,7 +148,7 @@ def _folded(shown: int, total: int, thing: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def _table(titles: Sequence[str], rows: list[list[str]], left: set[int]) -> str:
+def pipe_table(titles: Sequence[str], rows: list[list[str]], left: set[int]) -> str:
     """Without its empty columns. A pipe ends a cell even inside a code span."""
     columns = [column for column in range(len(titles)) if any(row[column] for row in rows)]
     rule = ["---" if column in left else "--:" for column in range(len(titles))]

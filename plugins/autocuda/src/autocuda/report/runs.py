@@ -57,10 +57,14 @@ def show_run(run: Record) -> str:
     lines += [
         f"run stopped ({run['stop_reason']}): {one_line(run['detail'])}",
         f"  {speedup(run['speedup'])} over the baseline on {run['branch']}, {run['kept']} of "
-        f"{run['trials']} trials kept  ({count(run['iterations'], 'iteration')}, {_spending(run)})",
+        f"{run['trials']} trials kept  ({show_effort(run)})",
         *([f"  report: {run['report']}"] if run["report"] else []),
     ]
     return "\n".join([*lines, f"next: {run['next']}"])
+
+
+def show_effort(run: Record) -> str:
+    return f"{count(run['iterations'], 'iteration')}, {_spending(run)}"
 
 
 def _spending(record: Record) -> str:

@@ -102,11 +102,11 @@ class Tail:
                         yield event
 
 
-def own_command() -> list[str]:
+def own_command(module: str = "autocuda.cli") -> list[str]:
     """Runs this very autocuda, however it was installed, and imports nothing of the project's."""
     entry = (
         "import sys; sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]; "
-        "from autocuda.cli import main; main()"
+        f"from {module} import main; main()"
     )
     isolated = ["-I"] * sys.flags.isolated
     return [sys.executable, *isolated, "-c", entry, str(Path(__file__).parents[3])]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from autocuda.errors import Refusal
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.steps import settle_step
-from autocuda.proposers.agent.stops import Stop, request_stop
+from autocuda.proposers.agent.stops import Stop, request_file, request_stop
 from autocuda.referee.arena import Progress
 from autocuda.referee.campaign import RUN_LOCK, Campaign, home_of
 from autocuda.referee.finish import finish
@@ -54,22 +54,28 @@ def driven_campaigns(repo: Repository) -> list[Campaign]:
 
 def stop_run(campaign: Campaign, at_once: bool, say: Callable[[str], None]) -> Campaign:
     """Returns once no run has the campaign, and what a killed one left is in order."""
-    request_stop(campaign, at_once)
+    request_stop(request_file(campaign), at_once)
     lock = campaign.run_lock()
     lock.acquire()
     try:
         campaign = Campaign(campaign.home, campaign.tag)
         if not campaign.ledger.path.exists():
             raise Refusal(f"The run ended before it had started the campaign {campaign.tag}.")
-        settle_step(campaign)
-        if History.of(campaign).orders and not campaign.ledger.standing().stop:
-            stop = Stop("stopped", "it had been cut off, and `autocuda stop` tidied up")
-            return close(campaign, stop, say, say)
-        with suppress(Refusal), campaign.locked(patience=0):
-            return leave_worktree(campaign)
-        return campaign
+        stop = Stop("stopped", "it had been cut off, and `autocuda stop` tidied up")
+        return tidy(campaign, stop, say)
     finally:
         lock.release()
+
+
+def tidy(campaign: Campaign, stop: Stop, say: Callable[[str], None]) -> Campaign:
+    """Ends a run that was killed, for that reason. The caller holds the run's lock."""
+    settle_step(campaign)
+    if History.of(campaign).orders and not campaign.ledger.standing().stop:
+        return close(campaign, stop, say, say)
+    if campaign.repo is not campaign.home:
+        with suppress(Refusal), campaign.locked(patience=0):
+            return leave_worktree(campaign)
+    return campaign
 
 
 def summary(campaign: Campaign) -> Record:

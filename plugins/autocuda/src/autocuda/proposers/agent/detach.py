@@ -14,23 +14,25 @@ from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 
 _SECONDS_FOR_AN_ANSWER = 60
+_LOG = "run.log"
 
 
-def detach(campaign: Campaign) -> Record:
-    """Waits for the model's first answer, so that nobody goes to sleep on a bad key.
-
-    The orders are in the ledger. The caller has let go of the run's lock.
-    """
-    log, tokens = campaign.folder / "run.log", History.of(campaign).spent.tokens
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            [*own_command(), "run", f"--tag={campaign.tag}"],
+def hand_over(campaign: Campaign, down_after: bool) -> subprocess.Popen[bytes]:
+    """The orders are in the ledger. The caller has let go of the run's lock."""
+    with (campaign.folder / _LOG).open("ab") as output:
+        return subprocess.Popen(
+            [*own_command(), "run", f"--tag={campaign.tag}", *["--down-after"] * down_after],
             cwd=campaign.home.root,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+
+
+def first_answer(campaign: Campaign, process: subprocess.Popen[bytes]) -> Record:
+    """Waits for the model's first answer, so that nobody goes to sleep on a bad key."""
+    log, tokens = campaign.folder / _LOG, History.of(campaign).spent.tokens
     deadline, answered = time.monotonic() + _SECONDS_FOR_AN_ANSWER, False
     while process.poll() is None and not answered and time.monotonic() < deadline:
         time.sleep(0.2)

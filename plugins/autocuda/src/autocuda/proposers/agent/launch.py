@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 from autocuda.errors import Refusal
 from autocuda.measure.gpu import choose_gpu
+from autocuda.measure.lock import FileLock
+from autocuda.project.layout import parse_layout
+from autocuda.proposers.agent import closing
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.iteration import CLIENTS
+from autocuda.proposers.agent.loop import Loop
 from autocuda.proposers.agent.orders import Orders, amend
 from autocuda.proposers.agent.steps import settle_step
 from autocuda.proposers.agent.stops import request_file, utilization
@@ -17,6 +22,7 @@ from autocuda.referee.arena import Progress
 from autocuda.referee.campaign import Campaign, home_of
 from autocuda.referee.check import check
 from autocuda.referee.edits import require_no_edit
+from autocuda.referee.fit import read_layout
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.resume import resume
@@ -24,6 +30,7 @@ from autocuda.referee.setting import Setting
 from autocuda.referee.start import Request, start, tag_for
 from autocuda.referee.status import is_merged
 from autocuda.referee.worktree import enter_worktree, leave_worktree
+from autocuda.remote.target import remote_of
 from autocuda.report.runs import show_iteration, show_orders
 from autocuda.report.soundness import show_check
 from autocuda.report.verdicts import show_trial
@@ -33,58 +40,74 @@ from autocuda.report.verdicts import show_trial
 class Run:
     campaign: Campaign
     orders: Orders
-    lock: int  # the descriptor
+    lock: FileLock
+
+    def drive(self, say: Callable[[str], None], progress: Progress) -> Record:
+        """Goes on until a stop holds, and returns the summary."""
+        assert self.lock.descriptor is not None
+        publish = partial(closing.publish, self.campaign, say, live=True)
+        stop = Loop(self.campaign, self.orders, self.lock.descriptor, say, publish).run()
+        return closing.summary(closing.close(self.campaign, stop, say, progress))
 
 
 @contextmanager
-def launch(
-    repo: Repository,
-    request: Request,
-    flags: Record,
-    renew: bool,
-    say: Callable[[str], None],
-    progress: Progress,
-) -> Iterator[Run]:
-    """`request` says how to start a campaign if none goes on. `flags` amend the last orders."""
+def claim(repo: Repository, request: Request, flags: Record) -> Iterator[Run]:
+    """Refuses what is wrong with the flags, and takes the run's lock. Nothing is built yet.
+
+    `request` says how to start a campaign if none goes on. `flags` amend the last orders.
+    """
     campaign = _choose(home_of(repo), request)
     is_new = not campaign.ledger.path.exists()
-    history = History() if is_new else History.of(campaign)
-    orders = amend(history.orders, flags)
+    orders = amend(None if is_new else History.of(campaign).orders, flags)
     CLIENTS[orders.agent].find()
+    if not is_new:
+        _require_same_campaign(campaign, request)
+    elif request.benchmarks:
+        parse_layout(read_layout(campaign.home.root)).select(request.benchmarks)
     lock = campaign.run_lock()
     # The agent of a run that was just killed may take a moment to go.
     if not lock.acquire(patience=3):
         raise Refusal(f"A run is already driving {campaign.tag}. `autocuda stop` ends it.")
     try:
         request_file(campaign).unlink(missing_ok=True)
-        if is_new:
-            request = replace(request, tag=campaign.tag, check_out=not orders.worktree)
-            campaign = _start(campaign.home, request, orders, say, progress)
-        else:
-            _require_same_campaign(campaign, request)
-            if (cut_off := settle_step(campaign)) and cut_off["event"] == "iteration":
-                say(show_iteration(cut_off))
-        _require_limits(orders, campaign.ledger.standing().states)
-        campaign = _put_in_place(campaign, orders, say)
-        with campaign.locked():
-            if renew or orders != history.orders or campaign.ledger.standing().stop:
-                campaign.ledger.append({"event": "run", **asdict(orders), "renewed": renew})
-        say(show_orders(campaign.tag, asdict(orders)))
-        assert lock.descriptor is not None
-        yield Run(campaign, orders, lock.descriptor)
+        yield Run(Campaign(campaign.home, campaign.tag), orders, lock)
     finally:
         lock.release()
 
 
+def launch(
+    run: Run, request: Request, renew: bool, say: Callable[[str], None], progress: Progress
+) -> Run:
+    """The claimed run, with its campaign started and in place."""
+    campaign, orders = run.campaign, run.orders
+    if not campaign.ledger.path.exists():
+        request = replace(request, tag=campaign.tag, check_out=not orders.worktree)
+        campaign = _start(campaign.home, request, orders, say, progress)
+    elif (cut_off := settle_step(campaign)) and cut_off["event"] == "iteration":
+        say(show_iteration(cut_off))
+    _require_limits(orders, campaign.ledger.standing().states)
+    campaign = _put_in_place(campaign, orders, say)
+    with campaign.locked():
+        if renew or orders != History.of(campaign).orders or campaign.ledger.standing().stop:
+            record_orders(campaign, orders, renew)
+    say(show_orders(campaign.tag, asdict(orders)))
+    return replace(run, campaign=campaign)
+
+
+def record_orders(campaign: Campaign, orders: Orders, renew: bool) -> None:
+    """The caller holds the campaign's lock."""
+    campaign.ledger.append({"event": "run", **asdict(orders), "renewed": renew})
+
+
 def _choose(home: Repository, request: Request) -> Campaign:
-    """The one named; or the open one that is checked out; or one that ran in a worktree."""
+    """The one named; or the open one that is checked out; or one that ran alone in a worktree."""
     if request.tag is None:
         if (current := Campaign.current(home)) and not current.ledger.standing().finished:
             return current
         with suppress(Refusal):
             latest = Campaign.find(home)
             standing, orders = latest.ledger.standing(), History.of(latest).orders
-            goes_on = orders and orders.worktree and not standing.finished
+            goes_on = orders and orders.worktree and not (orders.batch or standing.finished)
             if goes_on and home.resolve(latest.ref) and not is_merged(latest, standing):
                 return latest
     return Campaign(home, tag_for(request))
@@ -120,8 +143,7 @@ def _require_limits(orders: Orders, states: dict[str, Record]) -> None:
 
 def _require_same_campaign(campaign: Campaign, request: Request) -> None:
     standing = campaign.ledger.standing()
-    card = (standing.sitting["gpu"] or {}).get("uuid")
-    if request.gpu is not None and (gpu := choose_gpu(request.gpu)) and gpu.uuid != card:
+    if request.gpu is not None and not _runs_on(standing.sitting, request.gpu):
         raise Refusal(f"{campaign.tag} runs on another card. `autocuda resume --gpu` moves it.")
     if (request.benchmarks and {*request.benchmarks} != {*standing.start["benchmarks"]}) or (
         request.axes and request.axes != standing.start["axes"]
@@ -130,6 +152,13 @@ def _require_same_campaign(campaign: Campaign, request: Request) -> None:
             f"The campaign {campaign.tag} was started with other benchmarks or axes. Leave those "
             "flags out to go on with it, or end it with `autocuda finish`."
         )
+
+
+def _runs_on(sitting: Record, wanted: str) -> bool:
+    if (remote := remote_of(wanted)) or sitting.get("remote"):
+        return bool(remote == sitting.get("remote"))
+    gpu = choose_gpu(wanted)
+    return not gpu or gpu.uuid == (sitting["gpu"] or {}).get("uuid")
 
 
 def _put_in_place(campaign: Campaign, orders: Orders, say: Callable[[str], None]) -> Campaign:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from autocuda.errors import Refusal
@@ -15,7 +13,14 @@ from autocuda.proposers.agent.history import History, Spent
 from autocuda.proposers.agent.iteration import POLL_SECONDS, Ending, Iteration
 from autocuda.proposers.agent.orders import Orders
 from autocuda.proposers.agent.steps import read_step, save_step, settle_step
-from autocuda.proposers.agent.stops import Stop, on_target, over_budget, requested
+from autocuda.proposers.agent.stops import (
+    Stop,
+    noting_signals,
+    on_target,
+    over_budget,
+    request_file,
+    requested,
+)
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import require_no_edit
 from autocuda.referee.extras import require_unchanged
@@ -49,7 +54,7 @@ class Loop:
 
     def run(self) -> Stop:
         waits = false_starts = 0
-        with self._noting_signals():
+        with noting_signals(self._note):
             while not (stop := self._reason_to_stop()):
                 self._publish()
                 try:
@@ -78,7 +83,7 @@ class Loop:
         budget, states = self.orders.budget, self.campaign.ledger.standing().states
         return (
             self._signal
-            or requested(self.campaign)
+            or requested(request_file(self.campaign))
             or on_target(budget.target_utilization, states)
             or over_budget(budget, self._spent(), self._history.stall)
         )
@@ -158,7 +163,7 @@ class Loop:
     def _must_stop_midway(self, tokens: int = 0) -> Stop | None:
         stops = (
             self._signal,
-            requested(self.campaign),
+            requested(request_file(self.campaign)),
             over_budget(self.orders.budget, self._spent(tokens)),
         )
         return max(filter(None, stops), key=lambda stop: stop.at_once, default=None)
@@ -197,20 +202,5 @@ class Loop:
             self._history = History.of(self.campaign)
         return record
 
-    @contextmanager
-    def _noting_signals(self) -> Iterator[None]:
-        """A signal ends the run at its next look, so that nothing is left half done."""
-
-        def note(number: int, _: object) -> None:
-            name = signal.Signals(number).name
-            self._signal = Stop("interrupted", f"it received {name}", at_once=True)
-
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-            numbers.append(signal.SIGHUP)
-        former = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in former.items():
-                signal.signal(number, handler)
+    def _note(self, stop: Stop) -> None:
+        self._signal = stop

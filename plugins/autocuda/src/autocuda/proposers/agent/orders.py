@@ -36,6 +36,7 @@ class Orders:
     iteration_timeout: float = 3600.0
     idle_timeout: float = 900.0
     retry_wait: float = 30.0
+    batch: str | None = None  # the tag of the batch that the campaign is part of
 
     @classmethod
     def of(cls, record: Record) -> Orders:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,13 +59,31 @@ def request_file(campaign: Campaign) -> Path:
     return campaign.home.git_dir / f"autocuda-stop-{campaign.tag}"
 
 
-def request_stop(campaign: Campaign, at_once: bool) -> None:
-    write_atomically(request_file(campaign), b"now" if at_once else b"")
+def request_stop(file: Path, at_once: bool) -> None:
+    write_atomically(file, b"now" if at_once else b"")
 
 
-def requested(campaign: Campaign) -> Stop | None:
+def requested(file: Path) -> Stop | None:
     try:
-        word = request_file(campaign).read_bytes()
+        word = file.read_bytes()
     except FileNotFoundError:
         return None
     return Stop("stopped", "`autocuda stop` ended it", at_once=word == b"now")
+
+
+@contextmanager
+def noting_signals(note: Callable[[Stop], None]) -> Iterator[None]:
+    """A signal ends the run at its next look, so that nothing is left half done."""
+
+    def handle(number: int, _: object) -> None:
+        note(Stop("interrupted", f"it received {signal.Signals(number).name}", at_once=True))
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    former = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in former.items():
+            signal.signal(number, handler)

@@ -1,0 +1,35 @@
+"""`run --down-after`: which pod is given back, and by which process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from autocuda.referee.campaign import Campaign
+from autocuda.remote.pods import default_target, live
+from autocuda.remote.rent import given_back, require_pod
+
+
+def pod_of(campaign: Campaign, gpu: str | None) -> str:
+    """Refuses unless it is a pod that can be given back."""
+    sitting = campaign.ledger.standing().sitting if campaign.ledger.path.exists() else {}
+    target = gpu or sitting.get("remote") or default_target()
+    pod = target and target.partition("?")[0]  # without the card
+    require_pod(pod)
+    return str(pod)
+
+
+@contextmanager
+def given_back_on_failure(pod: str, say: Callable[[str], None]) -> Iterator[None]:
+    """For a run that is to be detached: if all goes well, its own process gives the pod back."""
+    try:
+        yield
+    except BaseException:
+        give_back(pod, say)
+        raise
+
+
+def give_back(pod: str, say: Callable[[str], None]) -> None:
+    if any(each.label == pod for each in live()):
+        with given_back(pod, say):
+            pass

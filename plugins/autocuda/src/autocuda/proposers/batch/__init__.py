@@ -1,0 +1,1 @@
+"""Many campaigns under one budget, each on a GPU of its own. Only `cluster` imports Ray."""

@@ -1,0 +1,101 @@
+"""Where a batch stands: its campaigns, ranked, as their ledgers have them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+
+from autocuda.errors import Refusal
+from autocuda.proposers.agent import closing
+from autocuda.proposers.agent.stops import Stop, request_stop
+from autocuda.proposers.batch.batch import Batch
+from autocuda.proposers.batch.members import Member
+from autocuda.referee.git import GitError
+from autocuda.referee.ledger import Record, write_atomically
+from autocuda.report.batch import batch_markdown
+from autocuda.report.runs import FAILURES
+
+_FIGURES = "trials", "kept", "iterations", "tokens", "seconds"
+
+
+def publish(batch: Batch, say: Callable[[str], None]) -> Record:
+    """Writes the report, and returns the summary."""
+    found = summary(batch)
+    try:
+        write_atomically(batch.report, batch_markdown(found).encode())
+    except OSError as error:
+        say(f"note: the report was not written: {error}")
+        found["report"] = None
+    return found
+
+
+def stop_batch(batch: Batch, at_once: bool, say: Callable[[str], None]) -> Record:
+    """Returns once no run has the batch."""
+    request_stop(batch.request_file, at_once)
+    lock = batch.lock()
+    lock.acquire()
+    try:
+        if not batch.exists:
+            raise Refusal(f"The run ended before it had started the batch {batch.tag}.")
+        return publish(Batch.read(batch.root, batch.tag), say)
+    finally:
+        lock.release()
+
+
+def summary(batch: Batch) -> Record:
+    rows = [_row(batch, member) for member in batch.members]
+    rows.sort(key=lambda row: (row["speedup"] is None, -(row["speedup"] or 0)))
+    stop = batch.stop or Stop("unfinished", "it is under way, or was cut off")
+    costs = [row["cost"] for row in rows if row["cost"] is not None]
+    return {
+        "batch": batch.tag,
+        "stop_reason": stop.reason,
+        "detail": stop.detail,
+        "budget": asdict(batch.orders.budget),
+        **{key: sum(row[key] for row in rows) for key in _FIGURES},
+        "seconds": batch.seconds,
+        "cost": round(sum(costs), 6) if costs else None,
+        "failed": [row["name"] for row in rows if row["failure"]],
+        "campaigns": rows,
+        "report": str(batch.report),
+        "next": _next_step(stop),
+    }
+
+
+def _row(batch: Batch, member: Member) -> Record:
+    log = batch.log(member)
+    row: Record = {
+        "name": member.name,
+        "tag": batch.tag_of(member),
+        "project": os.path.relpath(batch.project(member), batch.root),
+        "failure": batch.failures.get(member.name),
+        "log": str(log) if log.exists() else None,
+        **dict.fromkeys(("branch", "speedup", "interval", "gpu", "stop_reason", "detail")),
+        **dict.fromkeys(("cost", "finish", "report")),
+        **dict.fromkeys(_FIGURES, 0),
+    }
+    try:
+        if not (campaign := batch.campaign(member)):
+            return row
+        row |= {key: value for key, value in closing.summary(campaign).items() if key in row}
+        row["gpu"] = (campaign.ledger.standing().sitting["gpu"] or {}).get("name")
+    except (Refusal, GitError, OSError) as error:
+        return row | {"failure": str(error)}
+    if row["stop_reason"] in FAILURES:
+        row["failure"] = row["failure"] or row["detail"]
+    if (finish := row["finish"]) and finish["ok"]:
+        row["interval"] = finish["interval"]
+    elif finish:  # a head that fails its closing tests has no place among the gains
+        failure = row["failure"] or f"The closing measurement failed: {finish['reason']}"
+        row |= {"speedup": None, "failure": failure}
+    return row
+
+
+def _next_step(stop: Stop) -> str:
+    if stop.is_limit:
+        flag = f"--{stop.reason.replace('_', '-')}"
+        return f"read the report. To go on, give the same command with a higher {flag}, or --renew"
+    if stop.reason == "done":
+        return "read the report. The same command tries again any that failed; --renew, all of them"
+    return "the same command goes on with the batch"
