@@ -60,7 +60,7 @@ class Island:
 
 @contextmanager
 def island(project, nodes=0):
-    """With `nodes`, it has a Ray cluster of that many workers. All that runs there is then ended."""
+    """With `nodes`, it has a Ray cluster of that many workers. All in it is ended after."""
     if not find_spec("ray"):
         pytest.skip("needs Ray")
     try:

@@ -13,6 +13,10 @@ def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
 
 
+def environment_of(pid):
+    return Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+
+
 def ended(process, code):
     out, errors = process.communicate(timeout=400)
     assert process.returncode == code and "Traceback" not in errors, out + errors
@@ -75,3 +79,31 @@ def test_six_campaigns_on_two_workers_lose_no_trial_when_one_is_killed(workshop)
         assert project.git("show", f"{branch}:{name}.sh") == head
         assert f"](../../b-{name}/report.md)" in Path(found["report"]).read_text()
     assert project.head() == start and project.is_left_as_found()
+
+
+def test_a_cluster_of_its_own_is_interrupted_and_goes_on_with_another_card(
+    card, workshop, tmp_path
+):
+    project, flags = workshop("a"), ("run", "--each", "--json")
+    project.script("a", 1, 'echo small=5 >>a.sh; echo $$ >"$HOME/held"; exec sleep 300')
+    project.script("a", 2, "try large=25")
+    with island(project) as ray:
+        batch = ray.spawn(project, *flags, "--tag", "b", "--max-iterations", "2")
+        held(project, batch)
+        servers = [line for line in ray.processes().values() if "dashboard.py" in line]
+        assert servers and all("--disable-frontend" in line for line in servers)
+        assert b"RAY_USAGE_STATS_ENABLED=0" in environment_of(held(project, batch))
+        os.killpg(batch.pid, signal.SIGINT)  # as a terminal sends it
+        found, _ = ended(batch, 130)
+        assert (found["iterations"], found["trials"], found["kept"]) == (1, 1, 0)
+        assert project.is_left_as_found()
+        wait_until(lambda: list(ray.processes()) == [ray.keeper.pid], 30)
+
+        project.env["FAKE_GPU"] = str(tmp_path / f"{tmp_path.name}-2" / "card")
+        found, _ = ended(ray.spawn(project, *flags), 0)
+    assert (found["batch"], found["iterations"], found["kept"]) == ("b", 2, 1)
+    assert found["campaigns"][0]["gpu"] == "A Card In No Table"
+    first, second = (
+        project.records("a", e)[0]["sitting"]["gpu"]["uuid"] for e in ("start", "resume")
+    )
+    assert second == f"{first}-2" == project.records("a", "trial")[-1]["environment"]["uuid"]

@@ -21,6 +21,7 @@ from autocuda.proposers.agent.orders import Orders
 from autocuda.proposers.agent.stops import Stop
 from autocuda.referee.campaign import Campaign, command_lock
 from autocuda.referee.setting import Setting
+from autocuda.remote.runpod import KEY_VARIABLE
 from autocuda.report.runs import FAILURES
 from autocuda.report.words import clip, duration
 
@@ -78,6 +79,7 @@ class Iteration:
         command = f"exec {shlex.join([self.client.find(), *arguments])} <{source} 2>{errors}"
         env = os.environ | self._env | variables
         env.pop("CLAUDECODE", None)  # with it, a client may refuse to run inside another
+        env.pop(KEY_VARIABLE, None)  # no command of an agent's needs it, and `env` would log it
         log = self.folder / "transcript.jsonl"
         process = LocalProcess(command, self.campaign.repo.root, env, log, False, [run_lock])
         referee = command_lock(self.campaign.repo)
