@@ -1,5 +1,6 @@
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,16 @@ def card(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return Project(tmp_path / "card")
+
+
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    """A folder at the front of PATH, with the stand-in for ncu."""
+    folder, here = tmp_path / "bin", Path(__file__).parent / "profile"
+    folder.mkdir()
+    (folder / "ncu").write_text(f"#!{sys.executable} -S\n{(here / 'stand_in_ncu.py').read_text()}")
+    (folder / "ncu").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=":")
+    monkeypatch.setenv("RECORDED", str(here / "recorded"))
+    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
+    return folder

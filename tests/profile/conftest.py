@@ -1,23 +1,6 @@
 import json
-import sys
-from pathlib import Path
 
 import pytest
-
-HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def tools(tmp_path, monkeypatch):
-    """A folder at the front of PATH, with the stand-in for ncu."""
-    folder = tmp_path / "bin"
-    folder.mkdir()
-    (folder / "ncu").write_text(f"#!{sys.executable} -S\n{(HERE / 'stand_in_ncu.py').read_text()}")
-    (folder / "ncu").chmod(0o755)
-    monkeypatch.setenv("PATH", str(folder), prepend=":")
-    monkeypatch.setenv("RECORDED", str(HERE / "recorded"))
-    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
-    return folder
 
 
 @pytest.fixture

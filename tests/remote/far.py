@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from remote.sshd import Sshd, make_key, quoted
+from support import LAYOUT, TOY, Project
 
 # What a Mac lacks. Only the laptop's side runs under it.
 NOT_LINUX = """
@@ -16,6 +17,16 @@ del os.sched_getaffinity
 for name in ("cuda", "pynvml", "autocuda.binary.names", "autocuda.referee.products"):
     sys.modules[name] = None
 """
+
+
+ONLY_THERE = {"check.sh": '[ "$SIDE" = far ] || exit 1\n' + TOY["check.sh"]}
+
+
+def on_laptop(far, folder, files=(), layout=LAYOUT):
+    project = Project(folder / """l'été "2" $x""", TOY | ONLY_THERE | dict(files))
+    project.write({"project-layout.md": layout})
+    project.env = far.laptop_env()
+    return project
 
 
 class Far(Sshd):
@@ -45,6 +56,15 @@ class Far(Sshd):
             yield
         finally:
             self.__enter__()
+
+    @contextmanager
+    def having(self, **values):
+        before = (self.home / ".profile").read_text()
+        self.export(**values)
+        try:
+            yield
+        finally:
+            (self.home / ".profile").write_text(before)
 
     def export(self, **values):
         with (self.home / ".profile").open("a") as file:

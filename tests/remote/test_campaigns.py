@@ -1,33 +1,17 @@
 """Campaigns through a real sshd. The laptop's side runs without what only Linux has."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 
 import pytest
 
-from remote.far import Far
+from remote.far import Far, on_laptop
 from remote.sshd import make_key, needs_sshd
 from support import LAYOUT, TOY, Project, is_running, wait_until
 
 pytestmark = [needs_sshd, pytest.mark.xdist_group("remote")]
-
-ONLY_THERE = {"check.sh": '[ "$SIDE" = far ] || exit 1\n' + TOY["check.sh"]}
-
-
-@pytest.fixture(scope="module")
-def far(tmp_path_factory):
-    with Far(tmp_path_factory.mktemp("far away")) as machine:
-        yield machine
-
-
-def on_laptop(far, folder, files=(), layout=LAYOUT):
-    project = Project(folder / """l'été "2" $x""", TOY | ONLY_THERE | dict(files))
-    project.write({"project-layout.md": layout})
-    project.env = far.laptop_env()
-    return project
 
 
 def stalling(flag):
@@ -177,13 +161,3 @@ def test_a_host_of_the_ssh_config_and_the_user_s_host_key_checking(tmp_path):
         far.known_hosts.write_text(known)
         assert "machine  " in toy.text("doctor", "--gpu", "gpubox")
         assert list(far.home.glob(".cache/autocuda/remote/code/*/worker"))
-
-
-def test_the_card_is_the_far_machine_s(card, tmp_path, monkeypatch):
-    (tmp_path / "far").mkdir()
-    with Far(tmp_path / "far") as far:
-        far.export(**{name: os.environ[name] for name in ("FAKE_GPU", "PYTHONPATH")})
-        toy = on_laptop(far, tmp_path)
-        assert "On gpubox?gpu=7: There is no GPU 7" in toy.refusal("start", "--gpu", "gpubox?gpu=7")
-        name = toy.start("--gpu", "gpubox?gpu=0")["baseline"]["environment"]["gpu"]
-        assert name and toy.trial("small=5")["environment"]["gpu"] == name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
-import os
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 from autocuda.binary.files import blaming
 from autocuda.binary.files.cubin import WORD_BYTES, Kernel
 from autocuda.binary.program import Program, programs
+from autocuda.cores import cores
 from autocuda.errors import Refusal
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ _work: list[Callable[[], list[Any]]] = []  # a round's batches, which forked wor
 
 def analyse_all(kernels: Iterable[Kernel], analyse: Callable[[Program], T]) -> Iterator[T]:
     """In the kernels' order. The results must be plain data, as they may cross a pipe."""
-    workers = min(_MOST_WORKERS, len(os.sched_getaffinity(0)))
+    workers = min(_MOST_WORKERS, cores())
     for together in _rounds(kernels, workers * _BATCH):
         shares = _shares(together, workers)
         found = in_parallel([_job([together[i] for i in share], analyse) for share in shares])
@@ -86,7 +86,7 @@ def _job(kernels: list[Kernel], analyse: Callable[[Program], T]) -> Callable[[],
 
 def in_parallel(jobs: Sequence[Callable[[], list[T]]]) -> list[list[T]]:
     """In forked workers, at most one for each core."""
-    if (workers := min(len(jobs), len(os.sched_getaffinity(0)))) <= 1:
+    if (workers := min(len(jobs), cores())) <= 1:
         return [job() for job in jobs]
     _work[:] = jobs
     try:

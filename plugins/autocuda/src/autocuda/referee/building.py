@@ -25,10 +25,6 @@ _MISSED_EDIT = (
 )
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 @dataclass
 class Build:
     """One tree to be built, and then how that went."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from autocuda.cores import cores
 from autocuda.errors import Failure, name_some
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session, Survey, Version
 from autocuda.measure.watch import Disturbed
@@ -17,7 +18,7 @@ from autocuda.project.layout import Benchmark
 from autocuda.project.sources import dialect
 from autocuda.referee.arena import Arena, Progress, stopwatch
 from autocuda.referee.breaches import first_breach
-from autocuda.referee.building import Build, cores
+from autocuda.referee.building import Build
 from autocuda.referee.campaign import Pending
 from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.edits import changes_code

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from autocuda.binary import tools
+from autocuda.cores import cores
 from autocuda.errors import Refusal
 from autocuda.text import decode, one_line
 
@@ -83,7 +84,7 @@ def compilers(jobs: int | None, tell: Callable[[str], None]) -> Iterator[Compile
     # nvcc hands the folder's path to a shell, and splits it at commas.
     root = None if re.fullmatch(r"[\w./+-]+", tempfile.gettempdir()) else "/tmp"
     with tempfile.TemporaryDirectory(prefix="autocuda-", dir=root) as folder:
-        pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
+        pool = ThreadPoolExecutor(jobs or cores())
         running = Compilers(Path(folder), pool, tell)
         try:
             yield running

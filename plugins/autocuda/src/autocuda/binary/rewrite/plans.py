@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
@@ -22,6 +21,7 @@ from autocuda.binary.sass.decode import decode_codes
 from autocuda.binary.sass.instruction import Instruction
 from autocuda.binary.schedule.banks import conflicts_in
 from autocuda.binary.sweep import in_parallel
+from autocuda.cores import cores
 
 MOST_MULTIPLY_ADDS = 8192  # in a kernel's rewritten blocks together
 
@@ -87,7 +87,7 @@ class Rewriter:
     ) -> list[Variant]:
         """Each plan with each period, on all cores. Some may not be proven."""
         # nvdisasm is slow to start, so a worker takes several plans and runs it once.
-        workers = min(len(plans), workers or len(os.sched_getaffinity(0)))
+        workers = min(len(plans), workers or cores())
         jobs = [partial(self._variants, plans[first::workers], periods) for first in range(workers)]
         found = [variant for batch in in_parallel(jobs) for variant in batch]
         return sorted(found, key=lambda each: plans.index(each.plan._replace(yields=0)))

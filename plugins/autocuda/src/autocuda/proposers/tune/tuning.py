@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 
+from autocuda.cores import cores
 from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import CANDIDATE
 from autocuda.measure.watch import Disturbed
@@ -25,7 +26,7 @@ from autocuda.proposers.tune.stage import Stage, Unanchored
 from autocuda.proposers.tune.summary import describe, findings, remarks
 from autocuda.proposers.tune.workshop import Job, Workshop
 from autocuda.referee.arena import Arena, Progress, stopwatch
-from autocuda.referee.building import Build, cores
+from autocuda.referee.building import Build
 from autocuda.referee.elsewhere import Errand
 from autocuda.referee.ledger import Record, write_atomically
 from autocuda.referee.limits import KEPT

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from autocuda.cores import cores
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
 from autocuda.project import regions
 from autocuda.project.layout import Benchmark, Layout
@@ -13,7 +14,7 @@ from autocuda.project.sabotage import Files, Saboteur
 from autocuda.project.sabotage.target import Source
 from autocuda.referee.arena import Arena
 from autocuda.referee.baseline import Baseline
-from autocuda.referee.building import Build, cores
+from autocuda.referee.building import Build
 from autocuda.referee.conditions import Result, undisturbed
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
