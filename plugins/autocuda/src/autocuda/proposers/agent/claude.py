@@ -80,7 +80,10 @@ class Claude(Client):
         root, command = self.assignment.setting.campaign.repo.root, self.assignment.command
         line = f"cd {shlex.quote(str(root))} && {shlex.quote(str(command))} hook"
         hook = {"type": "command", "command": line}
+        # Claude Code's sandbox, where the user has it on, lets no ssh connection out.
+        outside = {"sandbox": {"excludedCommands": [f"autocuda {n} *" for n in AGENT_COMMANDS]}}
         return {
+            **(outside if self.assignment.setting.remote else {}),
             "enabledPlugins": {"autocuda@autocuda": False},
             "hooks": {
                 "PreToolUse": [{"matcher": "Edit|Write|Bash", "hooks": [hook]}],

@@ -28,6 +28,7 @@ from autocuda.report.words import clip, duration
 CLIENTS: dict[str, type[Client]] = {"claude": Claude, "codex": Codex}
 POLL_SECONDS = 0.1
 _SECONDS_TO_SAY_ITS_COST = 5
+_FOR_SSH = "SSH_AUTH_SOCK", "XDG_STATE_HOME"  # the keys, and the records of pods
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Iteration:
         command.chmod(0o700)
         path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
         self._env = {"PATH": path, ITERATION_VARIABLE: str(number)}
+        if setting.remote:  # the user's settings may keep these from a client's commands
+            self._env |= {name: os.environ[name] for name in _FOR_SSH if name in os.environ}
         self.client = CLIENTS[orders.agent](
             Assignment(setting, orders, private, command, self._env, dollars)
         )

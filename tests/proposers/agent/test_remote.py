@@ -1,0 +1,31 @@
+"""`run` with its GPU on another machine."""
+
+import json
+import os
+
+from remote.far import Far
+from remote.sshd import needs_sshd
+from support import TOY
+
+
+@needs_sshd
+def test_an_agents_trial_gets_out_of_its_sandbox_with_the_users_ssh_agent(
+    client, toy, hire, tmp_path
+):
+    toy.commit({"check.sh": f'[ "$SIDE" = far ] || exit 1\n{TOY["check.sh"]}'})
+    agent = hire(client, toy)
+    (agent.home / ".claude").mkdir()
+    (agent.home / ".claude/settings.json").write_text(json.dumps({"sandbox": {"enabled": True}}))
+    with (agent.home / ".codex/config.toml").open("a") as settings:
+        settings.write('[shell_environment_policy]\ninherit = "core"\n')
+    (tmp_path / "far").mkdir()
+    with Far(tmp_path / "far") as far:
+        ssh = far.folder / "laptop/ssh"
+        ssh.write_text(ssh.read_text().replace("exec", '[ -n "$SSH_AUTH_SOCK" ] && exec', 1))
+        toy.env |= {"SSH_AUTH_SOCK": str(tmp_path / "socket")}
+        toy.env["PATH"] = os.pathsep.join([str(ssh.parent), toy.env["PATH"]])
+        toy.start("--gpu", far.url)
+        far.cut()  # so that the agent's trial must connect anew
+        agent.play(*agent.trial("small=10", "small=5"))
+        assert "another card" in agent.run("--gpu", "local", code=2)["error"]
+        assert agent.run("--gpu", far.url, "--max-iterations", "1")["kept"] == 1, agent.outputs()
