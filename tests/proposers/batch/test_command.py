@@ -46,8 +46,8 @@ def test_a_default_pod_is_left_aside_only_when_asked(workshop, monkeypatch):
 
 
 @pytest.mark.parametrize("address", ["", "ray://127.0.0.1:10001", "127.0.0.1", "127.0.0.1:99999"])
-def test_an_address_that_is_no_heads_is_refused(address):
-    with pytest.raises(Refusal, match="HOST:PORT"), connect(address, 1):
+def test_an_address_that_is_no_heads_is_refused(address, tmp_path):
+    with pytest.raises(Refusal, match="HOST:PORT"), connect(address, 1, tmp_path / "log"):
         pass
 
 

@@ -15,10 +15,9 @@ from autocuda.errors import Refusal
 from autocuda.referee.campaign import home_of
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
+from autocuda.text import printable
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from autocuda.proposers.batch.batch import Batch
     from autocuda.proposers.batch.members import Member
     from autocuda.referee.start import Request
@@ -77,13 +76,7 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def run_batch(
-    root: Path,
-    members: list[Member],
-    request: Request,
-    given: Record,
-    say: Callable[[str], None],
-) -> Record:
+def run_batch(root: Path, members: list[Member], request: Request, given: Record) -> Record:
     from autocuda.proposers.agent.iteration import CLIENTS
     from autocuda.proposers.batch.batch import claim_batch
     from autocuda.proposers.batch.cluster import connect
@@ -96,14 +89,19 @@ def run_batch(
     with claim_batch(root, members, request, given) as batch:
         if address is None:
             CLIENTS[batch.orders.agent].find()
-        with connect(address, cpus) as cluster:
+        with connect(address, cpus, batch.folder / "ray.log") as cluster:
             if address is not None:
                 cluster.require_of_every_node(probe_command(batch))
-            schedule = Schedule(batch, "renew" in given, say)
+            schedule = Schedule(batch, "renew" in given, _say)
             workers = min(cluster.count(), most or len(members), len(members))
             budget = asdict(batch.orders.budget)
-            say(show_start(batch.tag, len(members), workers, cluster.have_gpus, budget))
+            _say(show_start(batch.tag, len(members), workers, cluster.have_gpus, budget))
             return schedule.run(cluster, most)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # the terminal has gone, and the batch has yet to end cleanly
+        click.echo(printable(text), err=True)
 
 
 def batches_to_stop(tag: str | None) -> list[Batch]:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from autocuda.referee.campaign import Campaign
-from autocuda.remote.pods import default_target, live
+from autocuda.remote.pod_account import client_for
+from autocuda.remote.pod_watchdog import Watchdog
+from autocuda.remote.pods import default_target, find_live, live
 from autocuda.remote.rent import given_back, require_pod
 
 
@@ -22,11 +24,15 @@ def pod_of(campaign: Campaign, gpu: str | None) -> str:
 @contextmanager
 def given_back_on_failure(pod: str, say: Callable[[str], None]) -> Iterator[None]:
     """For a run that is to be detached: if all goes well, its own process gives the pod back."""
+    record = find_live(pod)
+    watchdog = Watchdog(record, client_for(record).key)
     try:
         yield
     except BaseException:
         give_back(pod, say)
         raise
+    finally:
+        watchdog.dismiss()
 
 
 def give_back(pod: str, say: Callable[[str], None]) -> None:

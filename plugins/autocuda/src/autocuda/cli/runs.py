@@ -157,29 +157,26 @@ def run(
     if "language" in given and not given.get("op_dir"):
         raise click.UsageError("--language needs --op-dir.")
     request = Request(tag, [name for names in benchmark for name in names], merged_axes(axis), gpu)
-    batch = batches.find_members(given, request)
-    if given.get("op_dir") and not batch:
+    if batch := batches.find_members(given, request):
+        return batches.emit_batch(as_json, batches.run_batch(*batch, request, given))
+    if given.get("op_dir"):
         from autocuda.referee.operators import workspace_for
 
         os.chdir(workspace_for(given["op_dir"], context.params["language"]))
         click.echo(printable(f"Working in {Path.cwd()}"), err=True)
     with screen_for(as_json) as screen:
-        say = partial(_say, screen)
-        if batch:
-            return batches.emit_batch(as_json, batches.run_batch(*batch, request, given, say))
-        found = _run_campaign(request, given, say, screen)
+        found = _run_campaign(request, given, screen)
     emit(as_json, found, show_run(found))
     return _exit_code(found)
 
 
-def _run_campaign(
-    request: Request, given: Record, say: Callable[[str], None], screen: Screen
-) -> Record:
+def _run_campaign(request: Request, given: Record, screen: Screen) -> Record:
     from autocuda.cli.down_after import give_back, given_back_on_failure, pod_of
     from autocuda.proposers.agent.detach import first_answer, hand_over
     from autocuda.proposers.agent.launch import claim, launch
     from autocuda.remote.rent import given_back
 
+    say = partial(_say, screen)
     with claim(Repository(Path.cwd()), request, given) as claimed:
         pod = pod_of(claimed.campaign, request.gpu) if "down_after" in given else None
         guard = given_back_on_failure if "detach" in given else given_back

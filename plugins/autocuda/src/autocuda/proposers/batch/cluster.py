@@ -93,8 +93,11 @@ class Cluster:
 
 
 @contextmanager
-def connect(address: str | None, cpus: int) -> Iterator[Cluster]:
-    """Without an address, a cluster of this machine's GPUs, or so many CPUs, lasts as long."""
+def connect(address: str | None, cpus: int, log: Path) -> Iterator[Cluster]:
+    """Without an address, a cluster of this machine's GPUs, or so many CPUs, lasts as long.
+
+    Meanwhile stdout goes to `log`, since Ray prints its news there from a thread of its own.
+    """
     settings: dict[str, Any] = {"address": address}
     if address is not None:
         _require_an_answer(address)
@@ -105,8 +108,7 @@ def connect(address: str | None, cpus: int) -> Iterator[Cluster]:
     # Under `uv run`, Ray would upload the current folder and build an environment from it.
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     ray, handler = _import_ray(), signal.getsignal(signal.SIGTERM)
-    # Ray prints its news, such as a worker's death, from a thread, and stdout is for the result.
-    with redirect_stdout(sys.stderr), ExitStack() as stack:
+    with log.open("a", 1, "utf-8") as news, redirect_stdout(news), ExitStack() as stack:
         stack.callback(ray.shutdown)
         try:
             ray.init(**settings, logging_level=logging.ERROR, log_to_driver=False)

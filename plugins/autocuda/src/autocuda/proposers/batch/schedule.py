@@ -10,9 +10,10 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from autocuda.errors import Refusal
+from autocuda.proposers.agent.orders import Budget
 from autocuda.proposers.agent.stops import (
     Stop,
     noting_signals,
@@ -22,7 +23,7 @@ from autocuda.proposers.agent.stops import (
 )
 from autocuda.proposers.batch.batch import Batch
 from autocuda.proposers.batch.members import Member
-from autocuda.proposers.batch.shares import SHARED, Account, exhausted, share, unclaimed
+from autocuda.proposers.batch.shares import POOLED, SHARED, Account, exhausted, share, unclaimed
 from autocuda.proposers.batch.summary import publish
 from autocuda.proposers.batch.turn import INTERRUPTED, REFUSED, Turn
 from autocuda.proposers.batch.upkeep import settle
@@ -73,7 +74,7 @@ class Schedule:
                 self._keep_time()
                 stop = self._signal or requested(batch.request_file)
                 for member in list(self._running):
-                    self._attend(member, stop, workers)
+                    self._attend(member, stop)
                 stop = stop or self._hand_out(workers, most)
                 if stop and not self._running:
                     break
@@ -94,28 +95,32 @@ class Schedule:
                 self._again = True
             if not self._waiting:
                 return Stop("done", "every campaign has ended")
+            reading = self._readings[self._waiting[0]]
             left = unclaimed(budget, map(self._account, self._readings), self._batch.seconds)
-            if name := exhausted(budget, left, self._again):
+            if reading.holds:  # it lost its worker, and needs nothing anew but time
+                left = {name: amount for name, amount in left.items() if name not in POOLED}
+            if name := exhausted(budget, left, self._again and not reading.holds):
                 return Stop(name, f"it reached its limit of {LIMITS[name](getattr(budget, name))}")
-            member, spent = self._waiting[0], self._readings[self._waiting[0]].spent
-            limits = share(budget, left, spent, len(self._waiting), slots)
-            until = limits.max_time and time.time() + limits.max_time - spent.seconds
-            self._begin(Turn(self._waiting.pop(0), limits, until), workers)
-            shared = show_budget({name: asdict(limits)[name] for name in SHARED})
-            self._say(f"{member.name}: begins" + f", and stops at {shared}" * bool(shared))
+            limits = share(reading.holds or budget, left, reading.spent, len(self._waiting), slots)
+            self._begin(self._waiting.pop(0), limits, workers)
         return None
 
-    def _begin(self, turn: Turn, workers: Workers) -> None:
-        command = turn.command(self._batch, workers.have_gpus)
-        job = workers.submit(command, self._batch.log(turn.member))
-        self._running[turn.member] = _Running(turn, job)
+    def _begin(self, member: Member, limits: Budget, workers: Workers) -> None:
+        spent = self._readings[member].spent
+        turn = Turn(
+            member, limits, limits.max_time and time.time() + limits.max_time - spent.seconds
+        )
+        job = workers.submit(turn.command(self._batch, workers.have_gpus), self._batch.log(member))
+        self._running[member] = _Running(turn, job)
+        shared = show_budget({name: getattr(limits, name) for name in SHARED})
+        self._say(f"{member.name}: begins" + f", and stops at {shared}" * bool(shared))
 
-    def _attend(self, member: Member, stop: Stop | None, workers: Workers) -> None:
+    def _attend(self, member: Member, stop: Stop | None) -> None:
         batch, running = self._batch, self._running[member]
         ending, has_process = running.job.poll(), batch.lock(member).is_taken()
         if ending is not None:
             if not has_process:  # which outlives a lost worker, until it has ended its agent
-                self._conclude(self._running.pop(member), ending, stop, workers)
+                self._conclude(self._running.pop(member), ending, stop)
             return
         is_late = batch.seconds >= (batch.orders.budget.max_time or math.inf)
         if running.cancelled or not (stop or is_late):
@@ -127,14 +132,14 @@ class Schedule:
         elif stop:
             request_stop(request_file(campaign), stop.at_once)
 
-    def _conclude(self, ended: _Running, ending: Exit, stop: Stop | None, workers: Workers) -> None:
+    def _conclude(self, ended: _Running, ending: Exit, stop: Stop | None) -> None:
         batch, member, (code, words) = self._batch, ended.turn.member, ending
         try:
             reading = self._readings[member] = settle(batch, member, False, self._say)
         except (Refusal, GitError, OSError) as error:
             # What it spent is not known, so its whole share stays spent.
             reading = self._readings[member] = replace(
-                self._readings[member], owes=ended.turn.share
+                self._readings[member], holds=ended.turn.share
             )
             code, words = REFUSED, str(error)
         is_lost = (
@@ -146,7 +151,8 @@ class Schedule:
             self._losses[member] += 1
             if self._losses[member] < MOST_LOSSES:
                 self._say(f"{member.name}: its worker was lost; it goes on from its ledger")
-                self._begin(ended.turn, workers)
+                self._readings[member] = replace(reading, holds=ended.turn.share)
+                self._waiting.insert(0, member)
                 return
             batch.failures[member.name] = f"Its worker was lost {MOST_LOSSES} times."
         elif code:
@@ -160,7 +166,7 @@ class Schedule:
 
     def _account(self, member: Member) -> Account:
         reading, running = self._readings[member], self._running.get(member)
-        return Account(reading.spent, running.turn.share if running else reading.owes)
+        return Account(reading.spent, running.turn.share if running else reading.holds)
 
     def _neediest_first(self, members: list[Member]) -> list[Member]:
         return sorted(members, key=lambda member: self._readings[member].spent.iterations)

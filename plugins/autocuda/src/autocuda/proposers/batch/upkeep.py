@@ -22,7 +22,7 @@ class Reading:
     spent: Spent = field(default_factory=Spent)
     stop_reason: str | None = None  # of its last turn
     is_over: bool = False  # whether no share would make it go on
-    owes: Budget | None = None  # a share that it may have spent, where its ledger cannot say
+    holds: Budget | None = None  # a share that stays its own, though it has no worker
 
 
 def settle(batch: Batch, member: Member, renew: bool, say: Callable[[str], None]) -> Reading:
