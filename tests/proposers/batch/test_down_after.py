@@ -28,10 +28,10 @@ def service(project):
         yield service
 
 
-@pytest.mark.parametrize("detach", [[], ["--detach"]])
-def test_a_failed_check_gives_the_pod_back(project, service, detach):
+@pytest.mark.parametrize("flags", [["--benchmark", "a"], ["--detach"]])
+def test_a_failed_check_gives_the_pod_back(project, service, flags):
     project.write({"project-layout.md": "No front matter.\n"})
-    assert "`autocuda check` fails" in project.refusal("run", "--down-after", *detach)
+    assert "`autocuda check` fails" in project.refusal("run", "--down-after", *flags)
     assert service.rented() == []
 
 

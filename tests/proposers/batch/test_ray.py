@@ -89,10 +89,11 @@ def test_a_cluster_of_its_own_is_interrupted_and_goes_on_with_another_card(
     project.script("a", 2, "try large=25")
     with island(project) as ray:
         batch = ray.spawn(project, *flags, "--tag", "b", "--max-iterations", "2")
-        held(project, batch)
+        agent = held(project, batch)
         servers = [line for line in ray.processes().values() if "dashboard.py" in line]
         assert servers and all("--disable-frontend" in line for line in servers)
-        assert b"RAY_USAGE_STATS_ENABLED=0" in environment_of(held(project, batch))
+        assert b"RAY_USAGE_STATS_ENABLED=0" in environment_of(agent)
+        assert b"OMP_NUM_THREADS=1" not in environment_of(agent)
         os.killpg(batch.pid, signal.SIGINT)  # as a terminal sends it
         found, _ = ended(batch, 130)
         assert (found["iterations"], found["trials"], found["kept"]) == (1, 1, 0)

@@ -63,7 +63,7 @@ def claim(repo: Repository, request: Request, flags: Record) -> Iterator[Run]:
     if not is_new:
         _require_same_campaign(campaign, request)
     elif request.benchmarks:
-        parse_layout(read_layout(campaign.home.root)).select(request.benchmarks)
+        _require_known(campaign.home, request.benchmarks)
     lock = campaign.run_lock()
     # The agent of a run that was just killed may take a moment to go.
     if not lock.acquire(patience=3):
@@ -129,6 +129,14 @@ def _start(
     campaign, baseline = start(home, request, progress)
     say(show_trial(baseline))
     return campaign
+
+
+def _require_known(home: Repository, benchmarks: list[str]) -> None:
+    try:
+        layout = parse_layout(read_layout(home.root))
+    except Refusal:
+        return  # which is for `check` to find
+    layout.select(benchmarks)
 
 
 def _require_limits(orders: Orders, states: dict[str, Record]) -> None:
