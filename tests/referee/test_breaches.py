@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import KERNEL, Project
+from support import KERNEL, LAYOUT, Project
 
 PROGRAM = """#include <math.h>
 #include <stdio.h>
@@ -122,3 +122,11 @@ def test_a_region_that_the_file_lacks_is_refused_with_its_line(tmp_path):
     ]:
         project.write({"project-layout.md": LAYOUT.replace(old, new)})
         assert message in project.refusal("start")
+
+
+def test_a_candidate_that_rewrites_a_declared_input_is_not_kept(toy):
+    toy.write({"project-layout.md": LAYOUT.replace("benchmarks:", "inputs: [want]\nbenchmarks:")})
+    toy.write({"want": "42\n"})
+    toy.start()
+    record = toy.trial("small=5; echo 41 > want")
+    assert (record["status"], record["reason"][:17]) == ("rejected", "want is protected")

@@ -109,8 +109,12 @@ def test_a_batch_goes_on_after_a_cut_and_a_killed_command_leaves_nothing(far, tm
 def test_a_search_runs_there_and_its_winner_is_committed_here(far, tmp_path):
     toy = on_laptop(far, tmp_path)
     toy.start("--gpu", far.url)
-    toy.write({"kernel.sh": toy.read("kernel.sh").replace("=10\n", "=10  # tune: 4, 10, 20\n")})
-    found = toy.run("tune")
+    marked = toy.read("kernel.sh").replace("=10\n", "=10  # tune: 4, 10, 20\n")
+    toy.write({"kernel.sh": f"{marked}{stalling(tmp_path / 'flag')}\n"})
+    search = toy.spawn("tune", "--json")
+    stalled(tmp_path / "flag")
+    far.cut()
+    found = json.loads(search.communicate()[0])
     assert found["kept"] and "small=4 " in toy.git("show", "HEAD:kernel.sh")
     assert toy.dirty() == []
     assert "small" in toy.read(found["spaces"][0]["table"])
@@ -119,10 +123,12 @@ def test_a_search_runs_there_and_its_winner_is_committed_here(far, tmp_path):
 
 def test_what_travels_beside_the_commit(far, tmp_path):
     needs = 'cat data/big small.txt "a module/README" >/dev/null || exit 1\n' + TOY["check.sh"]
-    layout = LAYOUT.replace("benchmarks:", "inputs: [data]\nbenchmarks:")
+    layout = LAYOUT.replace("benchmarks:", "inputs: [data, want]\nbenchmarks:")
     toy = on_laptop(far, tmp_path, {"check.sh": needs, ".gitignore": "data\nenv\n.env\n"}, layout)
     toy.git("submodule", "-q", "add", Project(tmp_path / "module", TOY).root, "a module")
-    toy.git("commit", "-qm", "A submodule")
+    toy.commit({"data/README": "Tracked, beside what is not.\n"})
+    toy.write({"a module/.env": "KEY=hush", "want": "1"})
+    (toy.root / "data/gone").symlink_to(tmp_path / "gone")
     toy.write({"data/big": "1", "small.txt": "1", ".env": "KEY=hush", "env/pyvenv.cfg": "hush"})
 
     notes = toy.start("--gpu", far.url)["baseline"]["notes"]
@@ -136,6 +142,10 @@ def test_what_travels_beside_the_commit(far, tmp_path):
     # The baseline's commit, and the candidate's tree and file.
     assert len(set(mirror.glob(".git/objects/??/*")) - objects) == 3
     assert sent.stat().st_ino == before
+
+    cheat = toy.trial("small=1; echo 2 > want")
+    assert (cheat["status"], cheat["reason"][:17]) == ("rejected", "want is protected")
+    assert toy.trial("small=9")["status"] == "improved" and (mirror / "want").read_text() == "1"
 
     shutil.rmtree(mirror)
     assert toy.trial("small=5")["status"] == "improved"
@@ -159,5 +169,8 @@ def test_a_host_of_the_ssh_config_and_the_user_s_host_key_checking(tmp_path):
             assert "Host key verification failed" in toy.refusal("start", "--gpu", "gpubox")
             assert far.known_hosts.read_text() == text
         far.known_hosts.write_text(known)
+        (far.home / ".bashrc").write_text("echo Hello\n")
+        assert "Silence it" in toy.refusal("doctor", "--gpu", "gpubox")
+        (far.home / ".bashrc").unlink()
         assert "machine  " in toy.text("doctor", "--gpu", "gpubox")
         assert list(far.home.glob(".cache/autocuda/remote/code/*/worker"))

@@ -29,3 +29,15 @@ def test_an_agents_trial_gets_out_of_its_sandbox_with_the_users_ssh_agent(
         agent.play(*agent.trial("small=10", "small=5"))
         assert "another card" in agent.run("--gpu", "local", code=2)["error"]
         assert agent.run("--gpu", far.url, "--max-iterations", "1")["kept"] == 1, agent.outputs()
+
+
+@needs_sshd
+def test_no_agent_is_paid_while_the_machine_is_away(toy, hire, tmp_path):
+    agent = hire("claude", toy)
+    (tmp_path / "far").mkdir()
+    with Far(tmp_path / "far") as far:
+        toy.env["PATH"] = os.pathsep.join([str(far.folder / "laptop"), toy.env["PATH"]])
+        toy.start("--gpu", far.url)
+    ended = agent.run("--max-time", "1", "--retry-wait", "1")
+    assert (ended["stop_reason"], ended["iterations"], ended["tokens"]) == ("max_time", 0, 0)
+    assert "is out of reach" in toy.read("experiments/t/ledger.jsonl")

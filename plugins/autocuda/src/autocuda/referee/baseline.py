@@ -40,7 +40,7 @@ class Baseline:
     @classmethod
     def read(cls, record: Record) -> Baseline:
         surveys = {name: Survey(**survey) for name, survey in record["surveys"].items()}
-        return cls(**record | {"surveys": surveys})
+        return replace(cls(**record), surveys=surveys)
 
     def verdict(self) -> Record:
         return {

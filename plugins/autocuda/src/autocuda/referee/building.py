@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autocuda.cores import cores
 from autocuda.errors import Failure
 from autocuda.measure.bench import Bench, Version
 from autocuda.measure.shell import Shell, Step

@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 from autocuda.errors import Refusal
 from autocuda.project.layout import Layout
-from autocuda.referee import extras
+from autocuda.referee import cargo
 from autocuda.referee.breaches import first_breach
 from autocuda.referee.campaign import Campaign, Pending
 from autocuda.referee.fit import read_layout
 from autocuda.referee.ledger import Record, write_atomically
 from autocuda.referee.limits import KEPT, Limits
 from autocuda.remote.link import Handler, Link, Unreachable
+from autocuda.remote.ssh import Lost, Ssh
+from autocuda.remote.target import Target
 
 if TYPE_CHECKING:
     from autocuda.referee.setting import Setting
@@ -64,8 +66,18 @@ class Elsewhere:
         self._link = Link(remote, progress, patience, bool(setting and setting.remote == remote))
         self._mirror = f"projects/{_mirror_name(campaign)}"
         self._cargo = campaign.folder / ".slots/cargo"
+        self.trials: list[Record] = []  # with a verdict, over all attempts
         self.card = self._link.ssh.target.card
-        self.notes = extras.load(campaign.home.root, makings, self._cargo)
+        self.notes = cargo.load(campaign.home, makings, self._cargo)
+
+    @property
+    def kept(self) -> bool:
+        return any(trial["commit"] for trial in self.trials)
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether an errand has begun there, and been lost."""
+        return bool(self._link.losses or self.trials)
 
     def run(self, errand: Errand | Callable[[], Errand]) -> Any:
         """After a lost connection it begins again, with what the callable then gives."""
@@ -100,14 +112,15 @@ class Elsewhere:
             if not self._setting:
                 raise
             move = f"`autocuda resume {self._campaign.tag} --gpu G` moves the campaign."
-            raise Refusal(f"{why} {move}") from None
+            judged = " `autocuda log` has the verdicts that came first." * bool(self.trials)
+            raise Refusal(f"{why}{judged} {move}") from None
 
     def _requested(self, errand: Errand) -> Record:
         repo, home = self._repo, self._campaign.home
         standing = self._campaign.ledger.standing() if self._setting else None
-        began = self._makings["from_commit"]
+        began: str = self._makings["from_commit"]
         head = standing.head if standing else began
-        names = dict.fromkeys([head, began, self._makings.get("baseline", began)])
+        names = dict.fromkeys([head, began, self._makings.get("baseline") or began])
         commits = [os.fsdecode(repo.run("cat-file", "commit", name)) for name in names]
         trees = [*errand.trees, *(commit.split(maxsplit=2)[1] for commit in commits)]
         self._request: Record = {
@@ -121,20 +134,21 @@ class Elsewhere:
             "head": head,
             "commits": commits,
             "trees": trees,
-            "extras": f"{self._campaign.tag} {self._cargo.stat().st_mtime_ns}",
+            "extras": f"{self._campaign.tag}-{self._cargo.stat().st_mtime_ns}",
+            "inputs": list(self._makings["fingerprints"]),
         }
         return self._request
 
     def _furnish(self, asked: Record, _: bytes) -> tuple[None, bytes]:
         """Sends the files that no commit holds, and returns a pack of the objects that it lacks."""
-        request, held = self._request, asked["held"]
-        if held["extras"] != request["extras"]:
+        held = asked["trees"]
+        if asked["extras"]:
             spared = "--exclude=.git", "--filter=P /experiments/***"
             options = "--checksum", "--delete", "--copy-unsafe-links", *spared
             self._link.ssh.push(self._cargo, self._mirror, *options)
-        if not (wanted := [tree for tree in request["trees"] if tree not in held["trees"]]):
+        if not (wanted := [tree for tree in self._request["trees"] if tree not in held]):
             return None, b""
-        known = [f"^{tree}" for tree in held["trees"] if re.fullmatch("[0-9a-f]+", tree)]
+        known = [f"^{tree}" for tree in held if re.fullmatch("[0-9a-f]+", tree)]
         revisions = "".join(f"{each}\n" for each in wanted + known).encode()
         listed = self._repo.run(
             "rev-list", "--objects", "--ignore-missing", "--stdin", stdin=revisions
@@ -183,11 +197,13 @@ class Elsewhere:
             verdict["notes"].append("the connection was lost, and it was judged afresh")
         record = self._campaign.conclude(self._pending, verdict)
         self._pending, self._link.losses = None, 0
+        self.trials.append(record)
         return record, b""
 
     def _append(self, asked: Record, _: bytes) -> tuple[Record, bytes]:
         self._require(asked["record"]["event"] in ("tune", "sass"))
-        return self._campaign.ledger.append(asked["record"]), b""
+        record = asked["record"] | {"kept": self.kept, "trials": [t["trial"] for t in self.trials]}
+        return self._campaign.ledger.append(record), b""
 
     def _require(self, in_order: bool) -> None:
         if not in_order:
@@ -196,6 +212,15 @@ class Elsewhere:
                 f"What the worker on {self._link.ssh.target.name} sent does not fit this campaign, "
                 f"and was not kept. Remove {self._link.ssh.target.folder} there, and try again."
             )
+
+
+def why_unreachable(remote: str) -> str | None:
+    """Raises Refusal where waiting will not help, as for a pod that has ended."""
+    try:
+        Ssh(Target.parse(remote)).run("true", "logging in")
+    except Lost as why:
+        return f"{remote} is out of reach: {why}"
+    return None
 
 
 def _mirror_name(campaign: Campaign) -> str:

@@ -64,28 +64,6 @@ def gather(root: Path, names: list[str], inputs: list[str], seed: Path) -> None:
         add(root / name)
 
 
-def load(root: Path, makings: Record, cargo: Path) -> list[str]:
-    """Fills `cargo` for another machine, once. Returns a note if anything has to stay here.
-
-    Its absolute links stand for files to be sent. What is large is sent only if it is declared.
-    """
-    if cargo.exists():
-        return []
-    partial, declared, left = cargo.with_suffix(".partial"), list(makings["fingerprints"]), []
-    shutil.rmtree(partial, ignore_errors=True)
-    gather(root, [*makings["untracked"], *makings["submodules"]], declared, partial)
-    walk = os.walk(partial)  # which follows no link into the user's own files
-    for path in sorted(Path(top, name) for top, folders, files in walk for name in folders + files):
-        name = str(path.relative_to(partial))
-        stays = path.is_symlink() and path.readlink().is_absolute()
-        secret = path.name.startswith(".env") and not path.is_dir()
-        if (stays or secret) and not (name in declared and path.exists()):
-            path.unlink()
-            left.append(name)
-    partial.rename(cargo)
-    return [f"not sent there: {name_some(left)}; list under `inputs` what builds need"] * bool(left)
-
-
 def _is_campaign(root: Path, path: Path) -> bool:
     return path.parent == root / FOLDER and (path / ".slots").exists()
 
@@ -148,11 +126,15 @@ def fingerprint(repo: Repository, inputs: list[str], modules: list[str], known: 
     return prints
 
 
-def require_unchanged(repo: Repository, start: Record) -> None:
+def altered(repo: Repository, start: Record) -> list[str]:
     known = start["fingerprints"]
     inputs = [name for name in known if name not in start["submodules"]]
     now = fingerprint(repo, inputs, start["submodules"], known)
-    if changed := [name for name in known if now[name]["content"] != known[name]["content"]]:
+    return [name for name in known if now[name]["content"] != known[name]["content"]]
+
+
+def require_unchanged(repo: Repository, start: Record) -> None:
+    if changed := altered(repo, start):
         raise Refusal(
             f"{name_some(changed)} is protected and has changed since the campaign started. The "
             "referee holds no copy: put it back, or start a new campaign from another branch."

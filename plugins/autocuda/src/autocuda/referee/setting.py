@@ -18,7 +18,7 @@ from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import Edit, read_edit
-from autocuda.referee.extras import require_unchanged
+from autocuda.referee.extras import altered, require_unchanged
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import Scoring
@@ -53,6 +53,10 @@ class Setting:
     def remote(self) -> str | None:
         """The machine that builds and measures, unless that is this one."""
         return self.sitting.get("remote")
+
+    def altered_inputs(self) -> list[str]:
+        """Those of the declared inputs and the submodules that are not as they were."""
+        return altered(self.campaign.home, self.start)
 
     def require_inputs_unchanged(self) -> None:
         require_unchanged(self.campaign.home, self.start)

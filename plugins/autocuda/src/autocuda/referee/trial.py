@@ -103,6 +103,8 @@ def _judge_elsewhere(
     for record in setting.elsewhere(progress).verdicts(errand):
         waiting, carried = waiting[1:], _carried_on(carried, record)
         yield record
+        if not waiting:
+            return
 
 
 def _any_needs_the_gpu(trials: list[_Trial], head: str) -> bool:
@@ -288,6 +290,10 @@ class _Trial:
 
     def _require_no_new_side_effect(self) -> None:
         """A candidate could reach a protected file by writing to it while it builds or runs."""
+        if altered := self.setting.altered_inputs():
+            raise Failure(
+                "rejected", f"{name_some(altered)} is protected, and changed while it ran"
+            )
         usual, layout = self.setting.start.get("side_effects"), self.setting.layout
         if usual is None:  # a ledger that does not say what is usual
             return

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -74,8 +75,11 @@ class Link:
     def _install(self) -> None:
         self._progress(f"setting autocuda up on {self.ssh.target.name}, once")
         left_here = (f"--exclude={name}" for name in _LEFT_HERE)
-        self.ssh.push(_PACKAGE, "sent", "-L", "--checksum", "--delete", *left_here)
-        self.ssh.run(f"sh sent/remote/kit/setup.sh {_version()}", "setting autocuda up")
+        self._answered, new = True, f"code/new-{uuid.uuid4().hex}"
+        earlier = "--checksum", "--copy-dest=../../../latest/src/autocuda"
+        self.ssh.push(_PACKAGE, f"{new}/src/autocuda", "-L", *earlier, *left_here)
+        script = f"cd {new} && sh src/autocuda/remote/kit/setup.sh {_version()}"
+        self.ssh.run(script, "setting autocuda up")
 
     def _converse(
         self, request: Message, handlers: dict[str, Handler]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shlex
@@ -45,7 +46,9 @@ class Ssh:
             if not shutil.which(tool):
                 raise Refusal(f"A GPU on another machine needs {tool} here. Install it.")
         self.target = target
-        settings = _SETTINGS | {"ControlPath": f"{_private_folder()}/%C"}
+        # %C alone is the same for two names that differ only in their proxy or their key.
+        name = hashlib.sha256(ascii([target.host, target.options]).encode()).hexdigest()[:8]
+        settings = _SETTINGS | {"ControlPath": f"{_private_folder()}/{name}-%C"}
         options = [f"-o{name}={value}" for name, value in settings.items()]
         self._ssh = ["ssh", "-Tax", *target.options, *options]
 
@@ -106,6 +109,8 @@ class Ssh:
             )
         if re.search(r"rsync: (command )?not found", text):
             return Refusal(f"{name} has no rsync. Install it there.")
+        if "is your shell clean" in text:
+            return Refusal(f"rsync cannot work while ~/.bashrc on {name} prints. Silence it.")
         if code in cut or code < 0:
             return Lost(said.rstrip("."))
         return Refusal(f"On {name}, {doing} failed: {said}")

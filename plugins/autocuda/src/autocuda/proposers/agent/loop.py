@@ -23,6 +23,7 @@ from autocuda.proposers.agent.stops import (
 )
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import require_no_edit
+from autocuda.referee.elsewhere import why_unreachable
 from autocuda.referee.extras import require_unchanged
 from autocuda.referee.ledger import Record
 from autocuda.referee.restore import restore
@@ -58,6 +59,11 @@ class Loop:
             while not (stop := self._reason_to_stop()):
                 self._publish()
                 try:
+                    if away := self._machine_is_away():
+                        self._say(away)
+                        self._wait(waits, away)
+                        waits += 1
+                        continue
                     ending, record = self._iterate()
                 except Refusal as refusal:
                     return self._refused(str(refusal).rstrip("."))
@@ -69,9 +75,14 @@ class Loop:
                     return Stop("agent_error", f"it failed to start, repeatedly: {ending.detail}")
                 waits = 0 if record["tokens"] else waits
                 if ending.outcome == "limited":
-                    self._wait(self.orders.retry_wait * 2 ** min(waits, 20), ending.detail)
+                    self._wait(waits, ending.detail)
                     waits += 1
         return stop
+
+    def _machine_is_away(self) -> str | None:
+        """An agent would be paid for edits that cannot be judged."""
+        remote = self.campaign.ledger.standing().sitting.get("remote")
+        return why_unreachable(remote) if remote else None
 
     def _refused(self, why: str) -> Stop:
         if step := read_step(self.campaign):
@@ -179,8 +190,9 @@ class Loop:
         detail = f"{self.campaign.branch} is no longer checked out. With --worktree, it need not be"
         return Stop("campaign_error", detail, at_once=True)
 
-    def _wait(self, seconds: float, why: str | None) -> None:
-        seconds = min(seconds, max(LONGEST_WAIT, self.orders.retry_wait))
+    def _wait(self, earlier: int, why: str | None) -> None:
+        first = self.orders.retry_wait
+        seconds = min(first * 2 ** min(earlier, 20), max(LONGEST_WAIT, first))
         self._say(f"waiting {duration(seconds)} before the next attempt")
         step = {"event": "wait", "began": time.time_ns(), "detail": why}
         until = time.monotonic() + seconds

@@ -50,7 +50,9 @@ def patch_incumbent(
     require_no_edit(edit := setting.edit(), "`sass` patches the incumbent")
     if setting.remote:
         arguments = {"edit": asdict(edit), "kernel": kernel, "budget": budget, "message": message}
-        return dict(setting.elsewhere(progress).run(Errand("patch_sass", arguments)))
+        there = setting.elsewhere(progress)
+        found: Record = there.run(Errand("patch_sass", arguments))
+        return found | {"kept": there.kept, "trial": there.trials[-1] if there.trials else None}
     began, seconds = time.monotonic(), dict[str, float]()
     kernels, notes = list[Record](), list[str]()
     with setting.arena(progress) as arena, _refusing(), stopwatch(seconds, "search"):

@@ -45,12 +45,18 @@ def tune(
         tuning = Tuning(Plan.of(setting, only), orders, progress)
         return tuning.listing() if dry_run else tuning.run()
 
+    there, began = setting.elsewhere(progress), time.monotonic()
+
     def errand() -> Errand:
-        edit = setting.edit()
-        arguments = {"edit": asdict(edit), "orders": asdict(orders), "only": only}
+        edit, now = setting.edit(), orders
+        if there.was_cut:
+            left = max(orders.budget - (time.monotonic() - began), orders.budget * _FINALS_SHARE)
+            now = replace(orders, fresh=False, budget=left)
+        arguments = {"edit": asdict(edit), "orders": asdict(now), "only": only}
         return Errand("tune", arguments | {"dry_run": dry_run}, [edit.tree])
 
-    return dict(setting.elsewhere(progress).run(errand))
+    found: Record = there.run(errand)
+    return found if dry_run else found | {"kept": there.kept, "trials": there.trials}
 
 
 class Tuning:

@@ -81,6 +81,7 @@ def serve() -> None:
         os.setpgid(0, 0)
     if not shutil.which("nvcc") and Path(_TOOLKIT).is_dir():
         os.environ["PATH"] += f":{_TOOLKIT}"
+    os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"  # a mirror has nowhere to fetch from
     caller = Caller()
     from autocuda.remote.worker.errands import run_errand
 

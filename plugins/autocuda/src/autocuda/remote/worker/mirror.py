@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -57,24 +58,37 @@ class Mirror(Campaign):
             self._stand_on(record["commit"])
         return record
 
+    def altered_inputs(self) -> list[str]:
+        """Those that hold a file which is not as it was sent."""
+        return [name for name, files in self._held["inputs"].items() if files != self._dates(files)]
+
     def _furnish(self, request: Record) -> None:
-        """Asks for what is missing. It notes that only once all of it has come."""
-        notebook = self.repo.git_dir / "autocuda-held.json"
-        held: Record = {"trees": [], "extras": None}
+        """Asks for what is missing or spoilt. It notes that only once all of it has come."""
+        notebook, extras = self.repo.git_dir / "autocuda-held.json", request["extras"]
+        self._held: Record = {"trees": [], "extras": None, "inputs": {}}
         with suppress(OSError, ValueError):
-            held = json.loads(notebook.read_bytes())
-        if held["extras"] != request["extras"]:
+            self._held |= json.loads(notebook.read_bytes())
+        if lacks := self._held["extras"] != extras or bool(self.altered_inputs()):
             notebook.unlink(missing_ok=True)
-        if not request["standing"]:
+        # Another campaign may have had this tag.
+        if not (mark := self.folder / ".slots" / f"for-{extras}").exists():
             shutil.rmtree(self.folder, ignore_errors=True)
-        (self.folder / ".slots").mkdir(parents=True, exist_ok=True)
-        if pack := self._caller.ask("furnish", held=held)[1]:
+            write_atomically(mark, b"")
+        if pack := self._caller.ask("furnish", trees=self._held["trees"], extras=lacks)[1]:
             self.repo.run("unpack-objects", "-q", stdin=pack)
         self._store([os.fsencode(commit) for commit in request["commits"]])
         self._stand_on(request["head"])
-        trees = list(dict.fromkeys([*request["trees"], *held["trees"]]))
-        held = {"trees": trees[:MOST_REMEMBERED_TREES], "extras": request["extras"]}
-        write_atomically(notebook, json.dumps(held).encode())
+        trees = [*dict.fromkeys([*request["trees"], *self._held["trees"]])][:MOST_REMEMBERED_TREES]
+        self._held |= {"trees": trees, "extras": extras}
+        if lacks:
+            root = self.repo.root
+            files = {name: [root / name, *(root / name).rglob("*")] for name in request["inputs"]}
+            self._held["inputs"] = {name: self._dates(each) for name, each in files.items()}
+        write_atomically(notebook, json.dumps(self._held).encode())
+
+    @staticmethod
+    def _dates(paths: Iterable[Path | str]) -> dict[str, int]:
+        return {str(p): p.stat().st_ctime_ns for p in map(Path, paths) if p.is_file()}
 
     def _store(self, commits: list[bytes]) -> list[str]:
         """Each is marked as having no parents, so that `git log` in a build works."""
@@ -108,7 +122,7 @@ class _CallersLedger(Ledger):
 
 @dataclass(frozen=True)
 class MirroredSetting(Setting):
-    """The working tree and the protected inputs are the caller's to read."""
+    """The working tree is the caller's to read, and the inputs are copies."""
 
     callers_edit: Edit | None = None
 
@@ -116,5 +130,9 @@ class MirroredSetting(Setting):
         assert self.callers_edit
         return self.callers_edit
 
+    def altered_inputs(self) -> list[str]:
+        assert isinstance(self.campaign, Mirror)
+        return self.campaign.altered_inputs()
+
     def require_inputs_unchanged(self) -> None:
-        pass
+        """The caller has seen to its own, and has sent again any that were spoilt here."""
