@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import KERNEL, LAYOUT, Project
+from support import KERNEL, Project
 
 PROGRAM = """#include <math.h>
 #include <stdio.h>
@@ -125,8 +125,8 @@ def test_a_region_that_the_file_lacks_is_refused_with_its_line(tmp_path):
 
 
 def test_a_candidate_that_rewrites_a_declared_input_is_not_kept(toy):
-    toy.write({"project-layout.md": LAYOUT.replace("benchmarks:", "inputs: [want]\nbenchmarks:")})
-    toy.write({"want": "42\n"})
+    layout = toy.read("project-layout.md").replace("benchmarks:", "inputs: [want]\nbenchmarks:")
+    toy.write({"project-layout.md": layout, "want": "42\n"})
     toy.start()
     record = toy.trial("small=5; echo 41 > want")
     assert (record["status"], record["reason"][:17]) == ("rejected", "want is protected")
