@@ -48,6 +48,7 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
         "axes": standing.start["axes"],
         "limits": standing.start["limits"],
         "gpu": standing.sitting["gpu"],
+        "remote": standing.sitting.get("remote"),
         "notes": standing.notes,
         "finish_failed": standing.unfinished,
         "run": {"active": driven, **{k: standing.stop.get(k) for k in ("stop_reason", "detail")}},

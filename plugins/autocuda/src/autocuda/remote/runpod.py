@@ -20,7 +20,7 @@ from urllib.parse import urlencode, urlsplit
 
 from autocuda import __version__
 from autocuda.errors import Refusal
-from autocuda.text import one_line
+from autocuda.text import decode, one_line
 
 KEY_VARIABLE = "RUNPOD_API_KEY"
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # seconds before each retry
@@ -70,7 +70,7 @@ class Sighting:
 def read_key(key_file: Path | None) -> str:
     source = "The key file" if key_file else KEY_VARIABLE
     try:
-        text = key_file.read_text(errors="replace") if key_file else os.environ.get(source, "")
+        text = decode(key_file.read_bytes()) if key_file else os.environ.get(source, "")
     except OSError as error:
         # Without the path, which is the key itself if the flag was misunderstood.
         raise Refusal(

@@ -62,6 +62,7 @@ def show_status(status: Record) -> str:
         f"  trials: {counts}",
         f"  ledger and logs: {status['folder']}",
         f"  benchmarks: {', '.join(status['benchmarks'])}",
+        *([f"  builds and measures on: {status['remote']}"] if status["remote"] else []),
         *(f"  timing only {axis}={','.join(values)}" for axis, values in status["axes"].items()),
         *state_table(status["states"]),
         *_remarks(status),
