@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from autocuda.measure.gpu import list_gpus
+from forks import Forks
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = ROOT / "plugins" / "autocuda"
@@ -42,6 +43,7 @@ TOY = {
     "bench.sh": '. ./built.sh\necho "n=1 time: $small"\necho "n=2 time: $large"\n',
     "README": "A toy.\n",
 }
+_FORKS = Forks()
 
 
 class Project:
@@ -82,10 +84,14 @@ class Project:
         return subprocess.Popen(command, cwd=self.root, text=True, start_new_session=True, **pipes)
 
     def text(self, *arguments, code=0):
-        process = self.spawn(*arguments)
-        out, errors = process.communicate(timeout=500)
+        words, env = [*map(str, arguments)], os.environ if self.env is None else self.env
+        if not (ended := _FORKS.run(words, self.root, env, timeout=500)):
+            process = self.spawn(*arguments)
+            printed = process.communicate(timeout=500)
+            ended = process.returncode, *printed
+        status, out, errors = ended
         assert "Traceback" not in errors, errors
-        assert process.returncode == code, out + errors
+        assert status == code, out + errors
         return out
 
     def run(self, *arguments, code=0):

@@ -1,0 +1,75 @@
+"""Runs commands in forks of a process that has already imported autocuda.
+
+Each is still a process of its own. Importing takes half of a short command's time, and the tests
+run thousands.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from importlib import import_module
+from pathlib import Path
+
+LOADED = ("git", "autocuda.cli", "autocuda.referee.start", "autocuda.referee.trial")
+# What Python reads as it starts, and a fork cannot be given.
+_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
+
+
+def _fixed(env):
+    return {name: value for name, value in env.items() if name.startswith(_AT_START)}
+
+
+class Forks:
+    def __init__(self):
+        self._env, self._server, self._busy = dict(os.environ), None, threading.Lock()
+
+    def run(self, arguments, folder, env, timeout):
+        """The exit code, stdout and stderr; or None if it needs a fresh Python."""
+        if _fixed(env) != _fixed(self._env) or not self._busy.acquire(blocking=False):
+            return None
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                files = [f"{scratch}/out", f"{scratch}/errors"]
+                code = self._ask([arguments, str(folder), dict(env), files, timeout])
+                return code, *(Path(file).read_text() for file in files)
+        finally:
+            self._busy.release()
+
+    def _ask(self, order):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        # Taken out meanwhile, so that an interrupted exchange is never carried on.
+        server, self._server = self._server, None
+        command = [sys.executable, "-c", Path(__file__).read_text()]
+        server = server or subprocess.Popen(command, cwd="/", env=self._env, **pipes)
+        print(json.dumps(order), file=server.stdin, flush=True)
+        code, self._server = int(server.stdout.readline()), server
+        return code
+
+
+def _serve():
+    for name in LOADED:
+        import_module(name)
+    while line := sys.stdin.readline():
+        arguments, folder, env, files, timeout = json.loads(line)
+        if child := os.fork():
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            continue
+        os.setsid()
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(env)
+        for number, file in enumerate([os.devnull, *files]):
+            os.dup2(opened := os.open(file, os.O_RDWR | os.O_CREAT), number)
+            os.close(opened)
+        sys.argv[:] = ["autocuda", *arguments]
+        signal.alarm(timeout)
+        import_module("autocuda.cli").main()
+        return
+
+
+if __name__ == "__main__":
+    _serve()
