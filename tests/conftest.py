@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import sys
@@ -24,6 +25,10 @@ def no_personal_pods(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.delenv("RUNPOD_API_KEY", raising=False)
         yield
+
+
+# Otherwise the workers would queue for the one lock on measuring without a GPU.
+os.environ["AUTOCUDA_TEST_LANE"] = os.environ.get("PYTEST_XDIST_WORKER", "")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -17,6 +17,7 @@ from pathlib import Path
 LOADED = ("git", "autocuda.cli", "autocuda.referee.start", "autocuda.referee.trial")
 # What Python reads as it starts, and a fork cannot be given.
 _AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
+_PATH = os.environ["PATH"]  # before any test has hidden git
 
 
 def _fixed(env):
@@ -25,28 +26,29 @@ def _fixed(env):
 
 class Forks:
     def __init__(self):
-        self._env, self._server, self._busy = dict(os.environ), None, threading.Lock()
+        self._path, self._servers, self._busy = os.environ.get("PYTHONPATH"), {}, threading.Lock()
 
     def run(self, arguments, folder, env, timeout):
         """The exit code, stdout and stderr; or None if it needs a fresh Python."""
-        if _fixed(env) != _fixed(self._env) or not self._busy.acquire(blocking=False):
+        if env.get("PYTHONPATH") != self._path or not self._busy.acquire(blocking=False):
             return None
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 files = [f"{scratch}/out", f"{scratch}/errors"]
-                code = self._ask([arguments, str(folder), dict(env), files, timeout])
+                code = self._ask([arguments, str(folder), dict(env), files, timeout], _fixed(env))
                 return code, *(Path(file).read_text() for file in files)
         finally:
             self._busy.release()
 
-    def _ask(self, order):
+    def _ask(self, order, fixed):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         # Taken out meanwhile, so that an interrupted exchange is never carried on.
-        server, self._server = self._server, None
+        server = self._servers.pop(key := frozenset(fixed.items()), None)
         command = [sys.executable, "-c", Path(__file__).read_text()]
-        server = server or subprocess.Popen(command, cwd="/", env=self._env, **pipes)
+        env = fixed | {"PATH": _PATH, "OPENBLAS_NUM_THREADS": "1"}
+        server = server or subprocess.Popen(command, cwd="/", env=env, **pipes)
         print(json.dumps(order), file=server.stdin, flush=True)
-        code, self._server = int(server.stdout.readline()), server
+        code, self._servers[key] = int(server.stdout.readline()), server
         return code
 
 

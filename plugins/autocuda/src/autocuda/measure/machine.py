@@ -120,7 +120,8 @@ class LocalMachine:
 
     def reserve(self, gpu: str | None, patience: float) -> bool:
         # One file for every user and campaign on the machine, and so not under TMPDIR.
-        self._card = self._card or FileLock(Path("/tmp") / f"autocuda-{gpu or 'cpu'}.lock")
+        name = gpu or f"cpu{os.environ.get('AUTOCUDA_TEST_LANE', '')}"
+        self._card = self._card or FileLock(Path("/tmp") / f"autocuda-{name}.lock")
         return self._card.acquire(patience)
 
     def release(self) -> None:
