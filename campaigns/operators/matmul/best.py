@@ -13,6 +13,9 @@ EARLY = torch.cuda.get_device_capability()[0] >= 9
 # While they wait, one block in so many has the start of its rows brought to the L2. The others
 # then keep the memory busy, while those read what is there already.
 PREFETCHERS = tl.constexpr(4)
+PREFETCHED_BYTES = 2 << 20  # more would hold up the tiles, as both go through the TMA unit
+# Triton takes longer to look up a kernel with descriptors than the kernel takes to run.
+COMPILED = {}
 
 
 @triton.jit
@@ -39,7 +42,7 @@ def prefetch(at, size):
 
 @triton.jit(do_not_specialize=["m", "ahead"])
 def linear(
-    x, weight, tiles, y, m, n, k, ahead,
+    x, weight, x_tiles, tiles, y, m, n, k, ahead,
     TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     first, depth = tl.program_id(0) * TILE_N, tl.arange(0, TILE_K)
@@ -54,12 +57,12 @@ def linear(
     # wgmma takes 64 rows and as few as 8 columns, so it is the transpose that is computed.
     total = tl.zeros((TILE_N, TILE_M), tl.float32)
     for start in range(0, k, TILE_K):
-        at = start + depth
         if tiles is None:
+            at = start + depth
             a = tl.load(weight + columns * k + at, (columns < n) & (at < k), 0)
+            b = tl.load(x + rows * k + at[:, None], (rows < m) & (at[:, None] < k), 0)
         else:
-            a = tiles.load([first, start])
-        b = tl.load(x + rows * k + at[:, None], (rows < m) & (at[:, None] < k), 0)
+            a, b = tiles.load([first, start]), x_tiles.load([tl.program_id(1) * TILE_M, start]).T
         total = tl.dot(a, b, total, input_precision="ieee")
     tl.store(y + rows * n + columns, total, (rows < m) & (columns < n))
 
@@ -72,16 +75,23 @@ def run(x, weight):
         one_row[(triton.cdiv(n, 4),)](x, weight, y, n, k, 4, 1024, EARLY, launch_pdl=EARLY)
         return y
     tile_m, blocks = 16 if m <= 16 else 64, triton.cdiv(n, TILE_N)
-    aligned = EARLY and k % 16 == 0 and weight.data_ptr() % 16 == 0
-    # With half of the SMs at work, each must pull twice its share: longer tiles, and by TMA.
-    by_tma = aligned and 2 * blocks <= CARD["multiprocessor_count"]
-    tile_bytes, stages = (512, 5) if by_tma else (256, 6)
-    stages = min(stages, (CARD["max_shared_mem"] - 1024) // ((TILE_N + tile_m) * tile_bytes))
-    tiles = TensorDescriptor.from_tensor(weight, [TILE_N, tile_bytes // size]) if by_tma else None
-    prefetched = 16 << 20 if blocks > CARD["multiprocessor_count"] else 6 << 20
-    ahead = min(k * size, prefetched * PREFETCHERS.value // n) // 16 * 16 if aligned else 0
-    linear[blocks, triton.cdiv(m, tile_m)](
-        x, weight, tiles, y, m, n, k, ahead, tile_m, TILE_N, tile_bytes // size, EARLY,
-        num_stages=stages, num_warps=4, launch_pdl=EARLY,
-    )  # fmt: skip
+    aligned = EARLY and k % 16 == 0 and weight.data_ptr() % 16 == x.data_ptr() % 16 == 0
+    tile_k, stages, tiles, ahead = 256 // size, 6, (None, None), 0
+    if aligned:
+        if blocks > CARD["multiprocessor_count"]:  # two must fit on an SM
+            stages = 5 if m <= 16 else 3
+        elif m <= 16:  # with half of the SMs at work, each must pull twice its share
+            tile_k, stages = 512 // size, 5 if 2 * blocks <= CARD["multiprocessor_count"] else 4
+        else:
+            stages = 7
+        describe = TensorDescriptor.from_tensor
+        tiles = describe(x, [tile_m, tile_k]), describe(weight, [TILE_N, tile_k])
+        ahead = min(k * size, PREFETCHED_BYTES * PREFETCHERS.value // n) // 16 * 16
+    stages = min(stages, (CARD["max_shared_mem"] - 1024) // ((TILE_N + tile_m) * tile_k * size))
+    grid, key = (blocks, triton.cdiv(m, tile_m), 1), (x.device, x.dtype, tile_m, n, k, aligned)
+    given = x, weight, *tiles, y, m, n, k, ahead, tile_m, TILE_N, tile_k, EARLY
+    if aligned and key in COMPILED:
+        COMPILED[key][grid](*given)
+    else:
+        COMPILED[key] = linear[grid](*given, num_stages=stages, num_warps=4, launch_pdl=EARLY)
     return y

@@ -126,7 +126,9 @@ def captured(function: Piece, examples: Sequence[Tensor]) -> Piece:
         outputs = function(*inputs)
 
     def launch(*tensors: Tensor) -> tuple[Tensor, ...]:
-        torch._foreach_copy_(inputs, list(tensors))
+        # One by one: `_foreach_copy_` would leave a tensor of this size to a single block.
+        for own, given in zip(inputs, tensors, strict=True):
+            own.copy_(given)
         graph.replay()
         return outputs
 
