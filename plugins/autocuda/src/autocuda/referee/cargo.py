@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from autocuda.errors import name_some
-from autocuda.referee.extras import gather
+from autocuda.referee.extras import declared_inputs, gather
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 
@@ -18,7 +18,7 @@ def load(repo: Repository, makings: Record, cargo: Path) -> list[str]:
     if cargo.exists():
         return []
     root, partial, left = repo.root, cargo.with_suffix(".partial"), []
-    inputs = [name for name in makings["fingerprints"] if name not in makings["submodules"]]
+    inputs = declared_inputs(makings)
     shutil.rmtree(partial, ignore_errors=True)
     gather(root, makings["untracked"], inputs, partial)
     for name in list(_entries(partial, follow=False)):

@@ -13,7 +13,6 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from autocuda.errors import Refusal, name_some
 from autocuda.referee.campaign import FOLDER
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
@@ -126,16 +125,11 @@ def fingerprint(repo: Repository, inputs: list[str], modules: list[str], known: 
     return prints
 
 
+def declared_inputs(start: Record) -> list[str]:
+    return [name for name in start["fingerprints"] if name not in start["submodules"]]
+
+
 def altered(repo: Repository, start: Record) -> list[str]:
     known = start["fingerprints"]
-    inputs = [name for name in known if name not in start["submodules"]]
-    now = fingerprint(repo, inputs, start["submodules"], known)
+    now = fingerprint(repo, declared_inputs(start), start["submodules"], known)
     return [name for name in known if now[name]["content"] != known[name]["content"]]
-
-
-def require_unchanged(repo: Repository, start: Record) -> None:
-    if changed := altered(repo, start):
-        raise Refusal(
-            f"{name_some(changed)} is protected and has changed since the campaign started. The "
-            "referee holds no copy: put it back, or start a new campaign from another branch."
-        )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from typing_extensions import Self
 
-from autocuda.errors import Refusal
+from autocuda.errors import Refusal, name_some
 from autocuda.measure.bandwidth import bandwidth_note
 from autocuda.measure.bench import Survey
 from autocuda.measure.ceilings import Ceilings
@@ -18,7 +18,7 @@ from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import Edit, read_edit
-from autocuda.referee.extras import altered, require_unchanged
+from autocuda.referee.extras import altered
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import Scoring
@@ -59,7 +59,12 @@ class Setting:
         return altered(self.campaign.home, self.start)
 
     def require_inputs_unchanged(self) -> None:
-        require_unchanged(self.campaign.home, self.start)
+        if changed := self.altered_inputs():
+            raise Refusal(
+                f"{name_some(changed)} is protected and has changed since the campaign started. "
+                "The referee holds no copy: put it back, or start a new campaign from another "
+                "branch."
+            )
 
     def elsewhere(self, progress: Progress) -> Elsewhere:
         """What takes the arena's place in a remote campaign."""

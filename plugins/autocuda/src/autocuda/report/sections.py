@@ -7,7 +7,7 @@ from typing import Any
 from autocuda.report.figures import quantities, speedup
 from autocuda.report.headline import interval
 from autocuda.report.runs import show_budget
-from autocuda.report.words import clip, excerpt, subject
+from autocuda.report.words import clip, count, duration, excerpt, subject
 
 Record = dict[str, Any]
 
@@ -99,13 +99,18 @@ def _card(card: Record) -> str:
 
 
 def settings(story: Record) -> list[tuple[str, str]]:
-    """The rules for a keep, and how the latest run was set up."""
+    """The rules for a keep, the parameter searches, and how the latest run was set up."""
     limits = {key: f"{100 * (value or 0):g}%" for key, value in story["start"]["limits"].items()}
     rule = (
         "A gain of {min_gain} overall or {state_gain} in one state, and no state shown to be "
         "over {state_loss} slower"
     )
     rows = [("To be kept", rule.format(**limits))]
+    if searches := story["searches"]:
+        judged = count(sum(each["judged"] for each in searches), "configuration")
+        spent = duration(sum(each["seconds"]["total"] for each in searches))
+        kept = sum(each["kept"] for each in searches)
+        rows.append(("Tuning", f"{judged} judged in {spent}, and {count(kept, 'winner')} kept"))
     for run in story["runs"][-1:]:
         used = [*story["runs"], *story["iterations"]]
         agents = dict.fromkeys(e.get(key) for e in used for key in ("agent", "model"))

@@ -24,7 +24,6 @@ from autocuda.proposers.agent.stops import (
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import require_no_edit
 from autocuda.referee.elsewhere import why_unreachable
-from autocuda.referee.extras import require_unchanged
 from autocuda.referee.ledger import Record
 from autocuda.referee.restore import restore
 from autocuda.referee.setting import Setting
@@ -109,7 +108,7 @@ class Loop:
         with campaign.locked(patience=math.inf):
             campaign.require_open()
             setting = Setting.of(campaign)
-            require_unchanged(campaign.home, setting.start)
+            setting.require_inputs_unchanged()
             require_no_edit(setting.edit(), "The agent needs the working tree to itself")
             step = self._new_step()
             self._save(step)

@@ -75,6 +75,7 @@ def gather(campaign: Campaign) -> Record:
         "kept": [trial for trial in trials if trial["status"] in KEPT and trial["trial"]],
         "counts": Counter(trial["status"] for trial in trials if trial["trial"]),
         "notes": events["note"],
+        "searches": events["tune"],
         "runs": events["run"],
         "iterations": events["iteration"],
         "cards": [card for card in cards if card],
