@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from listings import FOLDER, share_listings
 from support import LAYOUT, TOY, Project
 
 
@@ -35,6 +36,20 @@ os.environ["AUTOCUDA_TEST_LANE"] = os.environ.get("PYTEST_XDIST_WORKER", "")
 def ctrl_c_works():
     """A shell's background job ignores it, and the commands under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """The same for all the workers of one run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_listings(common_folder):
+    (common_folder / "listings").mkdir(exist_ok=True)
+    os.environ[FOLDER] = str(common_folder / "listings")
+    share_listings()
 
 
 def toy_in(folder):

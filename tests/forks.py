@@ -4,8 +4,10 @@ Each is still a process of its own. Importing takes half of a short command's ti
 run thousands.
 """
 
+import gc
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -14,7 +16,18 @@ import threading
 from importlib import import_module
 from pathlib import Path
 
-LOADED = ("git", "autocuda.cli", "autocuda.referee.start", "autocuda.referee.trial")
+LOADED = (
+    "git",
+    "autocuda.cli",
+    "autocuda.binary.changes",
+    "autocuda.binary.identity",
+    "autocuda.proposers.agent.loop",
+    "autocuda.referee.check",
+    "autocuda.referee.finish",
+    "autocuda.referee.start",
+    "autocuda.referee.story",
+    "autocuda.referee.trial",
+)
 # What Python reads as it starts, and a fork cannot be given.
 _AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
 _PATH = os.environ["PATH"]  # before any test has hidden git
@@ -44,7 +57,8 @@ class Forks:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         # Taken out meanwhile, so that an interrupted exchange is never carried on.
         server = self._servers.pop(key := frozenset(fixed.items()), None)
-        command = [sys.executable, "-c", Path(__file__).read_text()]
+        listings = Path(__file__).with_name("listings.py")
+        command = [sys.executable, "-c", Path(__file__).read_text(), listings]
         env = fixed | {"PATH": _PATH, "OPENBLAS_NUM_THREADS": "1"}
         server = server or subprocess.Popen(command, cwd="/", env=env, **pipes)
         print(json.dumps(order), file=server.stdin, flush=True)
@@ -55,6 +69,8 @@ class Forks:
 def _serve():
     for name in LOADED:
         import_module(name)
+    runpy.run_path(sys.argv[1])["share_listings"]()
+    gc.freeze()  # or each fork would copy every page that its first collection touches
     while line := sys.stdin.readline():
         arguments, folder, env, files, timeout = json.loads(line)
         if child := os.fork():

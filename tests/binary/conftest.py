@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -7,8 +6,7 @@ from binary.building import Builder
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
+def build(common_folder):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
-    own = tmp_path_factory.getbasetemp()
-    return Builder((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "binaries")
+    return Builder(common_folder / "binaries")

@@ -1,6 +1,7 @@
 """What a server does before its greeting, with stand-ins for the driver, Triton and PyTorch."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from autocuda.operators.live.head_start import head_start
+from autocuda.operators.live.head_start import head_start, sparing_collections
 
 
 @pytest.fixture
@@ -80,3 +81,11 @@ def test_bytecode_is_kept_only_for_a_pytorch_that_has_none(tmp_path, shipped):
     subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, env=env, check=True)
     [written] = tmp_path.rglob("torch.*.pyc")
     assert written.relative_to(tmp_path).parts[0] == ("__pycache__" if shipped else "kept")
+
+
+def test_garbage_is_collected_again_after_an_import_that_fails():
+    with pytest.raises(ImportError), sparing_collections():
+        assert not gc.isenabled()
+        raise ImportError
+    gc.unfreeze()
+    assert gc.isenabled()

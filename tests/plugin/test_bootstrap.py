@@ -9,16 +9,16 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from autocuda import __version__
 from plugin.clients import private_copy, stand_in_settings
+from plugin.environments import ready_the_launcher
 from plugin.scripted import scripted_api
 from plugin.servers import GitHost, serving
-from support import PLUGIN, ROOT, copy_checkout
+from support import ROOT, copy_checkout
 
 CLAUDE = os.environ.get("AUTOCUDA_TEST_CLAUDE")
 SCRIPT = (ROOT / "bootstrap.bash").read_text()
@@ -104,16 +104,8 @@ def api():
 
 
 @pytest.fixture(scope="module")
-def cache(tmp_path_factory, api):
-    """The launcher's environment. It borrows this Python's packages, which saves a minute."""
-    someone = User(tmp_path_factory.mktemp("cache"), api)
-    assert "pip could not install" in someone.run(PLUGIN / "bin" / "autocuda", code=2)
-    [environment] = someone.home.glob(".cache/autocuda/env-*")
-    [packages] = environment.glob("lib/python*/site-packages")
-    borrowed = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
-    (packages / "borrowed.pth").write_text("\n".join(borrowed))
-    (environment / "ready").touch()
-    return someone.home / ".cache"
+def cache(tmp_path_factory):
+    return ready_the_launcher(tmp_path_factory.mktemp("cache") / "my café")
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,6 @@
 """The plugin in the real Claude Code, as bootstrap.bash installs it from a git URL."""
 
 import json
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import pytest
@@ -18,10 +15,11 @@ from plugin.clients import (
     text_of,
     write,
 )
+from plugin.environments import ready_the_launcher
 from plugin.examples import assert_carries_examples
 from plugin.scripted import scripted_api
 from plugin.servers import GitHost, serving
-from support import KERNEL, LAYOUT, PLUGIN, ROOT, TOY, Project, copy_checkout
+from support import KERNEL, LAYOUT, ROOT, TOY, Project, copy_checkout
 
 pytestmark = pytest.mark.xdist_group("claude")
 
@@ -97,16 +95,12 @@ def claude(tmp_path_factory):
 @pytest.fixture(scope="module")
 def plugin(claude, checkout):
     """Installed from git, since only then does the client run it from its cache."""
-    # Nothing that it starts can reach a package index, so pip's wheels are fetched first.
-    wheels, requirements = claude.home / "wheels", PLUGIN / "requirements.txt"
-    download = "download", "--quiet", "--dest", wheels, "--requirement", requirements
-    subprocess.run([sys.executable, "-m", "pip", *download], check=True)
-    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "PIP_CONFIG_FILE": os.devnull}
+    ready_the_launcher(claude.home / ".cache")
     with serving(GitHost, folder=checkout.parent) as host:
         piped = "bash", "-s", "--", f"{host.url}/{checkout.name}"
         script = (ROOT / "bootstrap.bash").read_text()
-        said = run_in(claude.env | offline, *piped, cwd=claude.home, stdin=script)
-    assert "setting up" in said and "CUDA kernels" in said
+        said = run_in(claude.env, *piped, cwd=claude.home, stdin=script)
+    assert "CUDA kernels" in said
     [cached] = claude.home.glob(".claude/plugins/cache/autocuda/autocuda/*")
     return cached
 

@@ -5,12 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
 
+from plugin.environments import empty_environment, lend_to
 from plugin.examples import assert_carries_examples
 from support import PLUGIN, copy_checkout
 
@@ -47,14 +47,11 @@ def run_demo(autocuda):
 def check_pip_install(source, checkout):
     venv = checkout.parent / "venv"
     python = venv / "bin" / "python"
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    packages = empty_environment(venv)
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
     shutil.rmtree(checkout)
 
-    # Borrowing the dependencies saves a minute. The launcher's test installs them for real.
-    [packages] = venv.glob("lib/python*/site-packages")
-    borrowed = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
-    (packages / "borrowed.pth").write_text("\n".join(borrowed))
+    lend_to(packages)
     imported = run(python, "-c", "import autocuda; print(*autocuda.__path__)").stdout.strip()
     assert Path(imported) == packages / "autocuda"
     [metadata] = packages.glob("autocuda-*.dist-info")
@@ -66,17 +63,18 @@ def check_pip_install(source, checkout):
         pattern = f"autocuda/{data}"
         wanted = {path.name for path in (PLUGIN / "src").glob(pattern)}
         assert wanted and {path.name for path in packages.glob(pattern)} == wanted
-    run_demo(venv / "bin" / "autocuda")
+    return venv / "bin" / "autocuda"
 
 
 def test_a_wheel_built_from_the_sdist(checkout, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", "dist", checkout)
     [wheel] = tmp_path.glob("dist/*.whl")
-    check_pip_install(wheel, checkout)
+    run_demo(check_pip_install(wheel, checkout))
 
 
 def test_pip_from_git(checkout):
-    check_pip_install(f"git+{checkout.as_uri()}", checkout)
+    autocuda = check_pip_install(f"git+{checkout.as_uri()}", checkout)
+    assert "# Triton" in run(autocuda, "guide", "triton").stdout
 
 
 def test_the_plugin_alone_sets_itself_up_once(checkout, tmp_path):

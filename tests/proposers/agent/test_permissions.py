@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from autocuda.proposers.agent.guard import command_objection
+from autocuda.proposers.agent.shell import command_objection
 from plugin.clients import read
 from support import LAYOUT, TOY
 

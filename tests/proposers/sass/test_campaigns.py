@@ -8,6 +8,8 @@ import pytest
 from autocuda.binary.recipes.applying import read_image
 from autocuda.binary.recipes.recipe import Recipe, hash_of, moved, parse_recipe
 
+pytestmark = pytest.mark.xdist_group("sass campaigns")  # so that `patched` is made once
+
 
 def test_the_winner_is_kept_as_a_recipe_in_a_trial_of_its_own_kind(patched):
     trial, [kernel], [name] = patched.result["trial"], patched.result["kernels"], patched.recipes()

@@ -20,6 +20,8 @@ from support import PLUGIN, ROOT, Project
 
 SHAPE = "float, 4, 8, 2, ahead"
 
+pytestmark = pytest.mark.xdist_group("sass files")  # so that `recipes` are made once
+
 
 @pytest.fixture
 def here(tmp_path):
@@ -75,7 +77,7 @@ def test_a_new_recipe_never_takes_the_place_of_one_that_is_needed(here, build, c
     assert read_recipes(here.root / "saved") == saved
 
 
-@pytest.mark.parametrize("packing", ["none", "size", "speed"])
+@pytest.mark.parametrize("packing", ["none", "balance", "speed"])
 def test_a_recipe_is_applied_inside_a_fatbin_however_it_is_packed(
     here, build, cubin, recipes, packing
 ):
@@ -101,6 +103,14 @@ def test_a_recipe_is_applied_inside_a_fatbin_however_it_is_packed(
         capture_output=True,
     )
     assert sorted(code_in(here.root)) == sorted(code_in(file))
+
+
+def test_code_that_would_outgrow_its_compressed_place_is_refused(tmp_path, cubin):
+    image = f"--image3=kind=elf,sm=90,file={cubin}"
+    subprocess.run(["fatbinary", "--compress-all", image, "--create=k"], cwd=tmp_path, check=True)
+    noise = random.Random(0).randbytes
+    with pytest.raises(Refusal, match="--no-compress"):
+        read_image(tmp_path / "k").changed(90, lambda kernel: noise(len(kernel.code)))
 
 
 def test_a_stale_recipe_is_never_applied_and_the_build_says_so(here, build, recipes):

@@ -61,6 +61,8 @@ def test_uncommitted_marks_are_tuned_and_the_winner_is_an_ordinary_trial(started
 
     again = started.text("tune")
     assert "0 configurations judged" in again and "after 13 before" in again and "no trial" in again
+    report = started.text("report", "--markdown", "-")
+    assert "13 configurations judged in" in report and "1 winner kept" in report
 
 
 def test_a_search_that_gains_nothing_leaves_the_edit_alone(started):

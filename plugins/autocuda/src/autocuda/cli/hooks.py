@@ -8,6 +8,7 @@ import click
 
 from autocuda.errors import Refusal
 from autocuda.proposers.agent import in_iteration
+from autocuda.proposers.agent.shell import command_objection
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
@@ -27,18 +28,17 @@ def hook(loop: Path | None, as_json: bool) -> None:
 
 
 def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
-    from autocuda.proposers.agent import brief, guard, keep_going
-    from autocuda.proposers.agent.history import History
-    from autocuda.referee.setting import Setting
-
+    """Every tool call waits for this, so each branch imports only what it needs."""
     name, confined = event["hook_event_name"], in_iteration()
     campaign = Campaign.current(Repository(Path.cwd()))
     if not campaign or campaign.ledger.standing().finished:
         return _deny("The campaign is no longer open here. End your turn." * confined)
     if loop:
+        from autocuda.proposers.agent import keep_going
+
         keep_going.note_first_trial(campaign, loop)
     if name == "SessionStart":
-        text = brief.restored_brief(Setting.of(campaign), History.of(campaign), confined)
+        text = _restored_brief(campaign, confined)
         return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
     if name == "Stop" and loop:
         reason = keep_going.reason_to_go_on(campaign, loop)
@@ -47,12 +47,22 @@ def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
         return {}
     call = event["tool_input"]
     if event["tool_name"] != "Bash":
-        return _deny(guard.edit_objection(campaign, call, folder, confined))
+        from autocuda.proposers.agent.guard import edit_objection
+
+        return _deny(edit_objection(campaign, call, folder, confined))
     if confined:
-        return _deny(guard.command_objection(call["command"]))
+        return _deny(command_objection(call["command"]))
     if loop and "autocuda trial" in call["command"] and keep_going.was_stopped(campaign, loop):
         return _deny("The user ran `autocuda stop`. Say where things stand, and end your turn.")
     return {}
+
+
+def _restored_brief(campaign: Campaign, confined: bool) -> str:
+    from autocuda.proposers.agent.brief import restored_brief
+    from autocuda.proposers.agent.history import History
+    from autocuda.referee.setting import Setting
+
+    return restored_brief(Setting.of(campaign), History.of(campaign), confined)
 
 
 def _deny(reason: str | None) -> Record:

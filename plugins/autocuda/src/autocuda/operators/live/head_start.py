@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import importlib.util
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,17 @@ def keep_bytecode(folder: Path) -> None:
     spec = importlib.util.find_spec("torch")
     if spec and spec.cached and not Path(spec.cached).exists():
         sys.pycache_prefix, sys.dont_write_bytecode = str(folder), False
+
+
+@contextmanager
+def sparing_collections() -> Iterator[None]:
+    """Importing PyTorch leaves little garbage, and a third of its time goes to looking for some."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult
-from autocuda.operators.live.head_start import head_start, keep_bytecode
+from autocuda.operators.live.head_start import head_start, keep_bytecode, sparing_collections
 
 _FORGED = re.compile(rb'"(?:ok|seconds|protocol)"\s*:')
 _KINDS: dict[type, str] = {WrongResult: "validation", BrokenRule: "rule"}
@@ -56,8 +56,8 @@ def serve(home: Path, settings: dict[str, Any]) -> int:
         os.dup2(prints.fileno(), 1)
         try:
             with head_start():
-                from autocuda.operators.live.orders import Server  # which loads PyTorch
-
+                with sparing_collections():
+                    from autocuda.operators.live.orders import Server  # which loads PyTorch
                 server = Server(home, settings)
             print(json.dumps(server.greeting()), file=channel)
             for line in sys.stdin:
