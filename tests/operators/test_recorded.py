@@ -2,6 +2,7 @@
 
 import runpy
 import subprocess
+from functools import cache, partial
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from autocuda.operators.builtin import OPERATORS, write_task
 from autocuda.operators.pack import build_library
 from autocuda.operators.reading import read_task
 from autocuda.operators.signature import Signature
-from support import ROOT, needs_nvcc
+from support import ROOT, needs_gpu, needs_nvcc
 
 RECORDED = ROOT / "campaigns/operators"
 H100 = {"multiprocessor_count": 132, "max_shared_mem": 232448}
@@ -75,6 +76,39 @@ def test_matmul_multiplies_on_the_tensor_cores(compile_for, tmp_path, workload):
     [kernel] = compile_for("matmul", workload)
     (cubin := tmp_path / "linear.cubin").write_bytes(kernel.asm["cubin"])
     assert "HGMMA" in tools.run("nvdisasm", ["-c", cubin], cubin.name)[0]
+
+
+@pytest.fixture(params=["bfloat16", "float16", "float32"])
+def on_gpu(request):
+    """Holds a best version to PyTorch in float64, through one copy of its module."""
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    peers = pytest.importorskip("autocuda.operators.live.peers")
+    torch.manual_seed(0)
+    load = cache(lambda name: runpy.run_path(RECORDED / name / "best.py")["run"])
+
+    def check(name, *inputs):
+        want = peers.EAGER[name](*(each.double() for each in inputs))
+        assert (load(name)(*inputs) - want).norm() < 0.01 * want.norm()
+
+    return check, partial(torch.randn, dtype=getattr(torch, request.param), device="cuda")
+
+
+@needs_gpu
+def test_attention_is_right_at_the_edges_and_over_a_longer_cache(on_gpu):
+    check, draw = on_gpu
+    for batch, context in ((9, 1), (17, 129), (2, 700), (33, 15), (64, 256), (9, 300)):
+        q, kv = draw(batch, 48, 128)[:, :32], draw(2, batch, 8, context + 70, 128)
+        kv[:, :, :, context:] = float("nan")
+        check("decode_attention", q, *kv[:, :, :, :context])
+        check("decode_attention", q.contiguous(), *kv[:, :, :, :context].contiguous())
+
+
+@needs_gpu
+def test_matmul_is_right_at_the_edges_and_off_its_alignment(on_gpu):
+    check, draw = on_gpu
+    for m, n, k in ((2, 100, 528), (16, 100, 528), (70, 9000, 272), (17, 9000, 272), (5, 64, 77)):
+        for skipped in (0, 1, 0):
+            check("matmul", draw(m * k + skipped)[skipped:].view(m, k), draw(n, k))
 
 
 @needs_nvcc
