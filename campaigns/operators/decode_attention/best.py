@@ -139,9 +139,10 @@ def run(q, k, v):
     out = y = q.new_empty(q.shape)
     pairs, sms = batch * kv_heads, CARD.multi_processor_count
     starts = q.data_ptr() | k.data_ptr() | v.data_ptr() | q.stride(0) | k.stride(0) | k.stride(1)
-    if EARLY and starts % 16 == 0 and 2 * pairs > sms:
-        grid = triton.cdiv(pairs, triton.cdiv(pairs, sms)), 1, 1
-        key = q.device, q.dtype, heads, kv_heads, dim
+    # Equal shares all wait for the slowest SM. Over a long run, that costs more than the drains do.
+    share = triton.cdiv(pairs, sms)
+    if EARLY and starts % 16 == 0 and 2 * pairs > sms and share * context <= 64 * tile:
+        grid, key = (triton.cdiv(pairs, share), 1, 1), (q.device, q.dtype, heads, kv_heads, dim)
         tiles = (TensorDescriptor.from_tensor(each, [1, 1, tile, dim]) for each in (k, v))
         given = (
             q, k, v, *tiles, y, q.stride(0), *k.stride()[:2], context, scale, pairs,

@@ -126,7 +126,7 @@ def captured(function: Piece, examples: Sequence[Tensor]) -> Piece:
         outputs = function(*inputs)
 
     def launch(*tensors: Tensor) -> tuple[Tensor, ...]:
-        # One by one: `_foreach_copy_` would leave a tensor of this size to a single block.
+        # One by one, as `_foreach_copy_` keeps the GPU several microseconds longer.
         for own, given in zip(inputs, tensors, strict=True):
             own.copy_(given)
         graph.replay()
