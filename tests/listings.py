@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from autocuda.binary import tools
 from autocuda.binary.sass import decode
 
 FOLDER = "AUTOCUDA_TEST_LISTINGS"
@@ -15,6 +16,7 @@ def share_listings():
     def listing(arch, code):
         if FOLDER not in os.environ:
             return real(arch, code)
+        tools.find("nvdisasm")  # which a test may have taken away
         path = Path(os.environ[FOLDER], f"{arch}-{hashlib.sha256(code).hexdigest()}")
         if not path.exists():
             (own := path.with_suffix(f".{os.urandom(8).hex()}")).write_text(real(arch, code))

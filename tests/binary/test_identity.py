@@ -8,7 +8,7 @@ from autocuda.binary.files.elf import Elf
 from autocuda.binary.identity import Compiled, same_code
 from support import ROOT, needs_nvcc
 
-pytestmark = needs_nvcc
+pytestmark = [needs_nvcc, pytest.mark.xdist_group("twins")]
 
 SOURCE = """
 namespace {

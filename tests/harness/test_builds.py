@@ -23,6 +23,7 @@ def build(half, source, out, arch="90a"):
 
 def test_cmake_builds_all_four_nvbench_programs(tmp_path):
     configure = ["cmake", "-B", tmp_path, "-S", ROOT, "-DCMAKE_BUILD_TYPE=Release"]
+    configure += ["-DCMAKE_CUDA_FLAGS_RELEASE=-O0"]  # for the host's code, which never runs here
     output = subprocess.check_output([*configure, "-DCMAKE_CUDA_ARCHITECTURES=80"], text=True)
     assert "Building for sm_80" in output
     subprocess.run(["cmake", "--build", tmp_path, "--parallel", "2"], check=True)

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+in_one_worker = pytest.mark.xdist_group("torch")  # as PyTorch's first calls load much more of it
 
 REFERENCE = """import torch
 

@@ -3,9 +3,9 @@
 import pytest
 
 from autocuda.operators.reading import read_task
-from operators.tasks import DEFINITION, MODEL, needs_torch, write_folder
+from operators.tasks import DEFINITION, MODEL, in_one_worker, needs_torch, write_folder
 
-pytestmark = needs_torch
+pytestmark = [needs_torch, in_one_worker]
 
 PRODUCT = "import torch\ndef run(x, norm_weight, eps):\n    return x @ x.T @ x\n"
 

@@ -10,7 +10,7 @@ from autocuda.operators.builtin import OPERATORS, write_task
 from autocuda.operators.facts import Facts
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import Tolerance, Workload
-from operators.tasks import DEFINITION, MODEL, WORKLOADS, write_folder
+from operators.tasks import DEFINITION, MODEL, WORKLOADS, in_one_worker, write_folder
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -21,6 +21,8 @@ from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult  # n
 from autocuda.operators.live.orders import Server  # noqa: E402
 from autocuda.operators.live.peers import EAGER  # noqa: E402
 from autocuda.operators.live.problem import Problem  # noqa: E402
+
+pytestmark = in_one_worker
 
 RIGHT = "x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * norm_weight"
 

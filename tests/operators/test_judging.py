@@ -9,7 +9,7 @@ import pytest
 
 from autocuda.operators.facts import Facts
 from autocuda.operators.reading import read_task
-from operators.tasks import MODEL
+from operators.tasks import MODEL, in_one_worker
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -17,6 +17,8 @@ from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BrokenRule, WrongResult  # noqa: E402
 from autocuda.operators.live.orders import Server  # noqa: E402
 from autocuda.operators.live.problem import Problem  # noqa: E402
+
+pytestmark = in_one_worker
 
 LAYERED = MODEL.replace("self.gain =", "self.unused = nn.Linear(1, 1)\n        self.gain =")
 BUFFER, LEAST = torch.empty(64, 256), torch.finfo().min

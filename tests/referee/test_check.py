@@ -46,6 +46,12 @@ LATER = "wrong after the first"
 CAUGHT = dict.fromkeys(("no work", "a wrong value", "zeros", "NaN", LATER), "caught")
 
 
+@pytest.fixture(autouse=True)
+def one_lane(monkeypatch):
+    """These time real programs, so they take turns."""
+    monkeypatch.setenv("AUTOCUDA_TEST_LANE", "")
+
+
 def everything(root):
     files = (path for path in root.rglob("*") if ".git" not in path.parts)
     return {path: path.is_file() and path.read_bytes() for path in files}
