@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
@@ -16,7 +17,7 @@ torch = pytest.importorskip("torch", reason="needs PyTorch")
 from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BrokenRule, WrongResult  # noqa: E402
 from autocuda.operators.live.orders import Server  # noqa: E402
-from autocuda.operators.live.problem import Problem  # noqa: E402
+from autocuda.operators.live.problem import Problem, prepare_torch  # noqa: E402
 
 pytestmark = in_one_worker
 
@@ -32,7 +33,11 @@ def server(tmp_path_factory):
     Facts({}).write(home / "operator.json")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # more only wait for each other, on tensors this small
-    yield Server(home, {"outliers": 0, "compile": False})
+    prepare_torch()
+    # On the CPU even beside a GPU, as that is where the tests draw their inputs.
+    with patch("autocuda.operators.live.orders.prepare_torch", return_value="cpu"):
+        server = Server(home, {"outliers": 0, "compile": False})
+    yield server
     torch.set_num_threads(threads)
 
 

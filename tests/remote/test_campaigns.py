@@ -35,6 +35,7 @@ def test_a_whole_campaign_with_the_connection_cut_in_a_trial(far, tmp_path):
     assert (toy.root / ".git/autocuda-check/toy/baseline").is_dir()
     toy.start("--gpu", far.url)
     assert f"measures on: {far.url}" in toy.text("status")
+    assert "for an operator's workspace" in toy.refusal("dump")
     toy.write({odd: "# new\n"})
     assert toy.trial("small=5")["files"] == ["kernel.sh", odd]
     wrong = toy.trial("answer=41")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from autocuda.binary import tools
-from autocuda.binary.files.inputs import Inputs
 from autocuda.errors import Failure, Refusal
 from autocuda.measure.bench import CANDIDATE
 from autocuda.measure.paired import module_of
@@ -70,6 +69,8 @@ def write_dump(setting: Setting, label: str, tree: str, progress: Progress) -> l
 
 
 def _add_machine_code(folder: Path, module: Path) -> None:
+    from autocuda.binary.files.inputs import Inputs  # which needs Linux, and a caller may lack that
+
     if module.read_bytes().startswith(b"\x7fELF"):
         for number, cubin in enumerate(Inputs([module]).cubins()):
             (folder / f"solution.{number}.cubin").write_bytes(cubin.data)
