@@ -27,8 +27,8 @@ def load(repo: Repository, makings: Record, cargo: Path) -> list[str]:
             copy.unlink()
             if not any(name.is_relative_to(i) or Path(i).is_relative_to(name) for i in inputs):
                 left.append(str(name))
-    for name in inputs:
-        for file in (Path(name, each) for each in _entries(root / name, follow=True)):
+    for top in inputs:
+        for file in (Path(top, each) for each in _entries(root / top, follow=True)):
             if (root / file).is_file():
                 _place(partial, file, root / file)
     for name in _in_submodules(repo, makings["submodules"]):
