@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from autocuda.errors import Refusal
 from autocuda.project import LAYOUT_FILE, recipe_owner
+from autocuda.project.declarations import Declarations
 from autocuda.project.fields import (
     Command,
     Environment,
@@ -58,10 +59,11 @@ class Operator(Strict):
     compile: bool = True
     outliers: float = Field(default=0, ge=0, le=0.5)
 
-    def as_paired(self, name: str) -> Paired:
+    def as_paired(self, name: str, declared: Declarations) -> Paired:
         """The referee sets these variables for every command."""
         pack = '"$AUTOCUDA_PYTHON" "$AUTOCUDA_LAUNCHER" pack'
-        settings = shlex.quote(json.dumps({"name": name, **self.model_dump()}))
+        given = {"name": name, **self.model_dump(), "declared": declared.model_dump()}
+        settings = shlex.quote(json.dumps(given))
         commands = {
             "server": f"server {{out}} {settings}",
             "module": 'module {out} "$AUTOCUDA_ARCH"',
@@ -104,6 +106,7 @@ class Benchmark(Strict):
     metric: Metric | None = None
     paired: Paired | None = None
     operator: Operator | None = None
+    declare: Declarations = Declarations()
     sanitize: Sanitizers = []
     sabotage: list[Sabotage] = []
     work: Annotated[list[Work], BeforeValidator(_one_mapping_or_more)] = []
@@ -111,7 +114,7 @@ class Benchmark(Strict):
     @model_validator(mode="after")
     def _one_way_to_measure(self) -> Benchmark:
         if self.operator:
-            own = self.operator.as_paired(self.name)
+            own = self.operator.as_paired(self.name, self.declare)
             if (
                 self.paired not in (None, own)
                 or self.build
@@ -123,6 +126,12 @@ class Benchmark(Strict):
                     "operator takes the place of build, validate, run, metric and paired"
                 )
             object.__setattr__(self, "paired", own)
+        elif keys := self.declare.for_operators_alone():
+            raise ValueError(f"only an operator can declare {keys[0]}; leave it out")
+        elif not self.paired and self.declare.in_words():
+            raise ValueError(
+                "declare is for a paired benchmark or an operator; here your own commands decide"
+            )
         if self.paired:
             if self.build or self.check or self.run or self.metric or self.results:
                 raise ValueError(
