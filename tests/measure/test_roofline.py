@@ -49,6 +49,22 @@ def test_the_resource_that_needs_the_most_time_binds(work, unit, value, share, b
 
 
 @pytest.mark.parametrize(
+    ("tensor_cores", "share"),
+    [
+        ({"tensor_f16": 2e14, "tensor_tf32": 1.2e14}, 0.125),
+        ({"tensor_f16": 2e13, "tensor_tf32": 1e13}, 0.5),
+        ({"tensor_f16": 8e13}, 0.5),
+        ({}, None),
+    ],
+    ids=["fast TF32", "slow TF32", "no TF32", "not measured"],
+)
+def test_f32_products_have_the_ceiling_of_the_faster_way(tensor_cores, share):
+    survey = surveyed("{flops: 5e12, pipe: tensor_tf32x3}")
+    found = roofline(survey, "s", 1, {"bandwidth": 1e12, "fp32": 1e13, **tensor_cores})
+    assert found.get("of_roofline") == share
+
+
+@pytest.mark.parametrize(
     ("work", "unit"), [("[]", "s"), ("{bytes: 8}", "items/s"), ("{flops: 1, pipe: fp64}", "s")]
 )
 def test_nothing_is_guessed(work, unit):

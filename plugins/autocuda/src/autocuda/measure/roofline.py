@@ -12,6 +12,7 @@ from autocuda.measure.ceilings import BANDWIDTH, Ceilings, NoCeilings, ceilings_
 from autocuda.measure.formats.units import scale
 from autocuda.measure.gpu import Gpu
 from autocuda.measure.machine import Machine
+from autocuda.measure.pipes import with_derived
 from autocuda.measure.results import Unreadable
 from autocuda.project import DEFAULT_PIPE
 from autocuda.project.work import Work, work_of
@@ -50,7 +51,7 @@ def roofline_notes(
     states: dict[str, dict[str, Any]], surveys: dict[str, Survey], ceilings: Ceilings
 ) -> list[str]:
     """Why a baseline lacks a roofline, or has one that cannot be right."""
-    unknown = sorted(_resources(surveys) - ceilings.keys()) if ceilings else []
+    unknown = sorted(_resources(surveys) - with_derived(ceilings).keys()) if ceilings else []
     notes = [
         f"states that use {pipe} have no roofline: this card has no ceiling for it"
         for pipe in unknown
@@ -64,7 +65,7 @@ def roofline_notes(
 
 def roofline(survey: Survey, state: str, value: float, ceilings: Ceilings) -> dict[str, Any]:
     """`of_roofline` and what `binds`; nothing if the work, or a ceiling for it, is unknown."""
-    rates = _rates(survey, state, value)
+    rates, ceilings = _rates(survey, state, value), with_derived(ceilings)
     if not rates or not rates.keys() <= ceilings.keys():
         return {}
     share, binds = max((rate / ceilings[resource], resource) for resource, rate in rates.items())

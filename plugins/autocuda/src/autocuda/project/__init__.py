@@ -5,7 +5,7 @@ RECIPE_FOLDER = "sass"  # with a folder for each benchmark
 SCAFFOLD_FOLDER = "autocuda-bench"
 
 # The card's arithmetic units, each with a ceiling of its own.
-PIPES = ("fp64", "fp32", "fp16", "tensor_f64", "tensor_tf32", "tensor_f16")
+PIPES = ("fp64", "fp32", "fp16", "tensor_f64", "tensor_tf32", "tensor_tf32x3", "tensor_f16")
 DEFAULT_PIPE = "fp32"
 
 

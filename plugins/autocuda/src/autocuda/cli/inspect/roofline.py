@@ -13,6 +13,7 @@ from autocuda.binary.cards import CARDS, Card
 from autocuda.cli.inspect import options
 from autocuda.cli.output import json_option
 from autocuda.errors import Refusal
+from autocuda.measure.pipes import with_derived
 from autocuda.project import DEFAULT_PIPE, PIPES
 from autocuda.text import decode
 
@@ -105,6 +106,7 @@ def roofline(
     if not paths and not given:
         raise click.UsageError("Give a PATH, or the work as --bytes or --flops.")
     chosen = _measured(ceilings) if ceilings else CARDS[str(card)]
+    chosen = chosen._replace(ceilings=with_derived(chosen.ceilings))
     inputs = Inputs(paths, arch, kernel) if paths else None
     options.show(as_json, roofline(chosen, given, inputs, launch), show_roofline)
 

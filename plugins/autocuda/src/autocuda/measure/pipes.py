@@ -1,0 +1,13 @@
+"""The ceilings that follow from the measured ones, so that no cache or ledger need hold them."""
+
+from collections.abc import Mapping
+
+SPLIT_TF32 = "tensor_tf32x3"
+
+
+def with_derived(ceilings: Mapping[str, float]) -> dict[str, float]:
+    """Three TF32 products have the accuracy of one in F32, and on some cards take less time."""
+    # Every card has tensor cores for F16. Without that ceiling, TF32's is unknown and not absent.
+    if "fp32" not in ceilings or not ceilings.keys() & {"tensor_tf32", "tensor_f16"}:
+        return dict(ceilings)
+    return {**ceilings, SPLIT_TF32: max(ceilings["fp32"], ceilings.get("tensor_tf32", 0) / 3)}
