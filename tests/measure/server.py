@@ -9,7 +9,8 @@ from pathlib import Path
 modules = {}
 journal = Path(os.environ["JOURNAL"])
 states = [{"axes": {"T": "F16"}}, {"axes": {"T": "F32"}}]
-print(json.dumps({"protocol": 1, "yardstick": "a copy", "states": states}), flush=True)
+greeting = {"protocol": 1, "yardstick": "a copy", "states": states}
+print(json.dumps(greeting | json.loads(os.environ.get("GREETING", "{}"))), flush=True)
 for line in sys.stdin:
     with journal.open("a") as file:
         file.write(f"{os.getpid()} {line}")
@@ -19,6 +20,12 @@ for line in sys.stdin:
         modules[side] = json.loads(Path(rest[0]).read_text())
     elif command == "yardstick":
         reply = {"seconds": 1.0}
+    elif command == "family":
+        told = {key: value for key, value in os.environ.items() if key.startswith("AUTOCUDA_")}
+        journal.with_name("told").write_text(json.dumps(told))
+        if (fault := modules[side].get(rest[0])) == "crash":
+            sys.exit("fatal: an illegal address")
+        reply = {"error": "validation", "reason": fault} if fault else reply
     elif (special := modules[side].get(command)) == "hang":
         time.sleep(600)
     elif special == "crash":

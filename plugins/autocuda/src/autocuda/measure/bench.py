@@ -36,6 +36,7 @@ class Survey:
     bytes_moved: dict[str, float] = field(default_factory=dict)  # by one call, where it is known
     flops: dict[str, float] = field(default_factory=dict)  # likewise
     pipes: dict[str, str] = field(default_factory=dict)  # whose rate bounds each state's flops
+    left_out: dict[str, str] = field(default_factory=dict)  # families that the baseline fails
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class Session(Protocol):
 
     def validate_further(self, side: str) -> None:
         """Checks that cost too much for every candidate, and come before a keep."""
+
+    def families(self) -> list[str]:
+        """The families of inputs among those checks."""
+
+    def validate_family(self, side: str, family: str) -> None: ...
 
     def remarks(self) -> list[str]:
         """What `check` should tell the user of the benchmark."""
@@ -101,6 +107,9 @@ class Bench(Protocol):
 
     def sanitize(self, version: Version, logs: Path) -> None:
         """Validates under each tool of compute-sanitizer that the layout asks for."""
+
+    def leave_out(self, families: Iterable[str]) -> None:
+        """From now on no session checks these families of inputs."""
 
     def can_open_early(self) -> bool:
         """Whether opening a session now, while versions still build, would save time."""

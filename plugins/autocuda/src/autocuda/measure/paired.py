@@ -1,9 +1,11 @@
 """The fast bench: one server process loads both versions and times them on the same buffers."""
 
 import json
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -24,11 +26,37 @@ from autocuda.measure.results import Unreadable, measurement
 from autocuda.measure.sanitizer import sanitize
 from autocuda.measure.shell import KEPT_LOG_BYTES, Shell, Step
 from autocuda.project import DEFAULT_PIPE, PIPES
+from autocuda.project.declarations import EVERY_INPUT, Declarations
 from autocuda.project.fields import Command
 from autocuda.project.layout import Benchmark
 from autocuda.project.sources import matching
 
 PROTOCOL = 1
+
+
+@dataclass(frozen=True)
+class _Server:
+    """A server's file, and what it is told."""
+
+    path: Path
+    declared: Declarations
+    left_out: set[str]  # families of inputs
+
+    def command(self) -> str:
+        # Only a declaration may set these, since the report names declarations.
+        steps = ["unset AUTOCUDA_GRAPH AUTOCUDA_RANGE"]
+        if self.declared.graph:
+            steps.append("export AUTOCUDA_GRAPH=1")
+        if ends := self.declared.range.get(EVERY_INPUT):
+            steps.append(f"export AUTOCUDA_RANGE='{ends[0]!r} {ends[1]!r}'")
+        return "; ".join([*steps, f"exec {shlex.quote(str(self.path))}"])
+
+    def fed(self, module: Path, order: str) -> Command:
+        """As a command of its own, which loads the module, obeys one order and ends."""
+        feed = shlex.join(["printf", r"%s\n", f"load {CANDIDATE} {module}", order])
+        return Command.model_validate(
+            {"command": f"{feed} | ({self.command()})", "fail": '"error":'}
+        )
 
 
 class PairedBench:
@@ -41,13 +69,15 @@ class PairedBench:
         self._commands, self._timeout = benchmark.paired, benchmark.timeout
         self._forbid, self._sanitizers = benchmark.forbid, benchmark.sanitize
         self._shell = shell
-        self._server = shared / f"{self.name}.server"
+        unused = {"weights"} if benchmark.declare.fixed_weights else set()
+        unused.update(benchmark.declare.without)
+        self._server = _Server(shared / f"{self.name}.server", benchmark.declare, unused)
 
     def set_up(self, version: Version, logs: Path) -> None:
-        if not self._shell.machine.exists(self._server):
+        if not self._shell.machine.exists(self._server.path):
             self._make(
                 self._commands.server,
-                self._server,
+                self._server.path,
                 version,
                 logs / f"{self.name}.server.log",
             )
@@ -62,13 +92,16 @@ class PairedBench:
                 raise Failure("rejected", f"its module imports {used}, which the layout forbids")
 
     def sanitize(self, version: Version, logs: Path) -> None:
-        command = _fed(self._server, module_of(self.name, version), f"validate {CANDIDATE}")
+        command = self._server.fed(module_of(self.name, version), f"validate {CANDIDATE}")
         for tool in self._sanitizers:
             log = logs / f"{self.name}.{tool}.log"
-            sanitize(self._shell, tool, command, self._server.parent, log, self._timeout)
+            sanitize(self._shell, tool, command, self._server.path.parent, log, self._timeout)
+
+    def leave_out(self, families: Iterable[str]) -> None:
+        self._server.left_out.update(families)
 
     def can_open_early(self) -> bool:
-        return self._shell.machine.exists(self._server)
+        return self._shell.machine.exists(self._server.path)
 
     def open(self, timeout: float | None = None) -> "_Session":
         return _Session(self.name, self._shell, self._server, timeout or self._timeout)
@@ -88,27 +121,20 @@ def module_of(name: str, version: Version) -> Path:
     return version.products / f"{name}.so"
 
 
-def _fed(server: Path, module: Path, order: str) -> Command:
-    """The server as a command of its own, which loads the module, obeys one order and ends."""
-    feed = shlex.join(["printf", r"%s\n", f"load {CANDIDATE} {module}", order])
-    return Command.model_validate(
-        {"command": f"{feed} | {shlex.quote(str(server))}", "fail": '"error":'}
-    )
-
-
 class _Session:
     processes = 1
 
-    def __init__(self, name: str, shell: Shell, server: Path, timeout: float) -> None:
-        folder = server.parent
+    def __init__(self, name: str, shell: Shell, server: _Server, timeout: float) -> None:
+        folder = server.path.parent
         self._name, self._shell, self._folder, self._timeout = name, shell, folder, timeout
         # A session may start before it is known which trial it serves; its log moves there later.
-        self._log = self._first_log = server.with_name(f"{name}.{uuid4().hex}.log")
-        self._process = shell.talk_to(server, self._log)
+        self._log = self._first_log = folder / f"{name}.{uuid4().hex}.log"
+        self._process = shell.talk_to(server.command(), folder, self._log)
         self._survey: Survey | None = None
         self._indices: dict[str, int] = {}
         self._server, self._extras = server, set[str]()  # the optional commands that it has
         self._modules: dict[str, Path] = {}
+        self._families: list[str] = []
 
     def ready(self) -> None:
         self.survey("")
@@ -133,6 +159,21 @@ class _Session:
     def validate_further(self, side: str) -> None:
         if "further" in self._extras:
             self._order(f"further {side}")
+        for family in self.families():
+            self.validate_family(side, family)
+
+    def families(self) -> list[str]:
+        self.ready()
+        return [family for family in self._families if family not in self._server.left_out]
+
+    def validate_family(self, side: str, family: str) -> None:
+        try:
+            self._order(f"family {side} {family}")
+        except Failure as failure:
+            if family in failure.reason:
+                raise
+            reason = f"in the family {family}, {failure.reason}"
+            raise Failure(failure.status, reason, failure.log) from None
 
     def remarks(self) -> list[str]:
         remarks = self._ask("remarks").get("remarks") if "remarks" in self._extras else []
@@ -179,7 +220,7 @@ class _Session:
     def workload(self, side: str, state: str | None, survey: Survey) -> Workload:
         can_mark = "profile" in self._extras
         order = f"{'profile' if can_mark else 'time'} {CANDIDATE} {self._index(state)}"
-        command = _fed(self._server, self._modules[side], order)
+        command = self._server.fed(self._modules[side], order)
         return Workload(command, self._folder, isolated=True, marked=can_mark)
 
     def stop(self) -> None:
@@ -200,6 +241,12 @@ class _Session:
         if greeting.get("protocol") != PROTOCOL:
             raise self._failure(f"the server does not speak paired protocol {PROTOCOL}")
         self._extras = {name for name, value in greeting.items() if value is True}
+        self._families = greeting.get("families", [])
+        if not isinstance(self._families, list) or not all(
+            isinstance(name, str) and re.fullmatch(r"[\w.+-]+", name) for name in self._families
+        ):
+            raise self._failure("the families in the server's greeting must be a list of words")
+        self._require_declarations_honoured()
         survey, described = Survey({}, yardstick=greeting.get("yardstick")), {}
         with suppress(KeyError, TypeError, AttributeError):
             for state in greeting["states"]:
@@ -212,6 +259,20 @@ class _Session:
         for name, state in described.items():
             self._read_work(survey, name, state)
         return survey
+
+    def _require_declarations_honoured(self) -> None:
+        declared = self._server.declared
+        for key in ("graph", "range"):
+            if getattr(declared, key) and key not in self._extras:
+                raise self._failure(
+                    f"the layout declares `{key}`, and the server's greeting does not offer it; "
+                    "leave it out, or update the server as docs/paired-protocol.md says"
+                )
+        if unknown := [name for name in declared.without if name not in self._families]:
+            raise self._failure(
+                f"`without` names {unknown[0]}, which is not among the server's families of "
+                f"inputs: {', '.join(self._families) or 'it has none'}"
+            )
 
     def _read_work(self, survey: Survey, name: str, state: dict[str, Any]) -> None:
         try:

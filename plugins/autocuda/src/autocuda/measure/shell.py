@@ -54,10 +54,9 @@ class Shell:
     env: Mapping[str, str]  # the layout's, for every command
     watch: Watch
 
-    def talk_to(self, program: Path, log: Path) -> Process:
-        command = Command(command=f"exec {shlex.quote(str(program))}")
-        env = self._environment(command, program.parent)
-        return self.machine.start(command.command, program.parent, env, log, talk=True)
+    def talk_to(self, command: str, folder: Path, log: Path) -> Process:
+        env = self._environment(Command(command=command), folder)
+        return self.machine.start(command, folder, env, log, talk=True)
 
     def run(self, step: Step, copy: Path, log: Path, out: Path | None = None) -> Outcome:
         """Raises Failure unless it exits 0 in time, with output that its patterns accept."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -51,6 +51,9 @@ class WholeRunBench:
         for tool in self._benchmark.sanitize:
             log = logs / f"{self.name}.{tool}.log"
             sanitize(self._shell, tool, command, version.folder, log, timeout)
+
+    def leave_out(self, families: Iterable[str]) -> None:
+        """The project's own commands choose the inputs."""
 
     def can_open_early(self) -> bool:
         return False
@@ -105,6 +108,12 @@ class _Session:
 
     def validate_further(self, side: str) -> None:
         """A layout has one validation."""
+
+    def families(self) -> list[str]:
+        return []
+
+    def validate_family(self, side: str, family: str) -> None:
+        raise LookupError(f"whole runs have no family {family}")
 
     def remarks(self) -> list[str]:
         return []

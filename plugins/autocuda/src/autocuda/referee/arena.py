@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
@@ -42,6 +42,9 @@ class Arena:
         self.slots = Slots(campaign.home, campaign.folder, start)
         self.reads = Reads(campaign.folder)
         self._benches = self.benches_in(self.shell)
+        for name, survey in start.get("benchmarks", {}).items():
+            if name in self._benches:
+                self.leave_out(name, survey.get("left_out", ()))
         self._waiting: list[tuple[str, Session]] = []
         self._used: list[Session] = []
         self._toolkit = toolkit_version()
@@ -63,6 +66,10 @@ class Arena:
             b.name: PairedBench(b, shell, shared) if b.paired else WholeRunBench(b, shell)
             for b in self._layout.benchmarks
         }
+
+    def leave_out(self, name: str, families: Iterable[str]) -> None:
+        """Stops checking these families of inputs, which the baseline itself fails."""
+        self._benches[name].leave_out(families)
 
     def build(
         self,
@@ -114,14 +121,15 @@ class Arena:
             self.shell.run(step, build.version.folder, build.logs / "test.log")
         return bool(command)
 
-    def sanitize(self, build: Build, names: list[str]) -> None:
-        """Runs compute-sanitizer for those benchmarks that ask for it. Raises Failure."""
+    def sanitize(self, build: Build, names: list[str], thorough: bool = False) -> list[str]:
+        """Runs compute-sanitizer, and returns what the user should know. Raises Failure."""
         for benchmark in self._layout.select(names).benchmarks:
             if benchmark.sanitize:
                 self.progress(f"running compute-sanitizer on {benchmark.name}")
                 self.hold_gpu()
                 self.close_sessions()
                 self._benches[benchmark.name].sanitize(build.version, build.logs)
+        return []
 
     def require_free_gpu(self, thorough: bool = False) -> None:
         """Raises Disturbed if another process is computing on the card."""

@@ -70,7 +70,30 @@ class Baseline:
                 self.time(arena, name, session, with_work(survey, work))
             else:
                 self.notes.append(f"{name} is left out, as --axis matches none of it")
+        if name in self.surveys:
+            with stopwatch(self.seconds, "families"):
+                self.try_families(arena, build, name, session)
         return whole
+
+    def try_families(self, arena: Arena, build: Build, name: str, first: Session) -> None:
+        """No candidate is held to a family of inputs that the starting version fails."""
+        session: Session | None = first
+        left_out = {}
+        for family in first.families():
+            arena.progress(f"validating {name} on the family {family}")
+            session = session or arena.open(name, {CANDIDATE: build.version}, build.logs)
+            try:
+                session.validate_family(CANDIDATE, family)
+            except Failure as failure:
+                left_out[family] = failure.reason
+                self.notes.append(
+                    f"{name} is not checked on the family {family}, which the starting version "
+                    f"fails: {failure.reason}"
+                )
+                arena.close_sessions()  # a server may end after an error
+                session = None
+        self.surveys[name] = replace(self.surveys[name], left_out=left_out)
+        arena.leave_out(name, left_out)
 
     def time(self, arena: Arena, name: str, session: Session, survey: Survey) -> None:
         samples, sides = Samples(), [CANDIDATE, YARDSTICK]

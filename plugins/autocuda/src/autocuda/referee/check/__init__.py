@@ -117,6 +117,9 @@ def _probe_each(
             probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
             notes = bandwidth_notes(probe.figures["states"], baseline.surveys, card)
             findings.notes += baseline.notes + notes
+            probe.figures["left_out"] = probe.survey.left_out
+            for declaration in benchmark.declare.in_words():
+                probe.note(f"the layout declares that {declaration}")
             _look_for_side_effects(probe)
             exposure.examine(probe)
             noise.measure(probe)

@@ -85,7 +85,8 @@ class Probe:
     @contextmanager
     def session(self, build: Build) -> Iterator[Session]:
         """With little patience, since a sabotaged program may never end."""
-        usual = self.baseline.seconds["validate"] + self.baseline.round_seconds
+        seconds = self.baseline.seconds
+        usual = seconds["validate"] + seconds["families"] + self.baseline.round_seconds
         timeout = min(self.benchmark.timeout, round(5 + 10 * usual))
         sides = {INCUMBENT: self.base.version, CANDIDATE: build.version}
         try:

@@ -169,7 +169,7 @@ def _try_blindly(probe: Probe, outcomes: Outcomes) -> None:
 
 
 def _judge(probe: Probe, build: Build, what: str) -> Outcome:
-    """As a trial would: a timed run may do the checking too."""
+    """As a trial would: a timed run may do the checking too, and so may the further checks."""
     probe.arena.progress(f"{probe.name}: validating {what}")
     try:
         with probe.session(build) as session:
@@ -179,6 +179,7 @@ def _judge(probe: Probe, build: Build, what: str) -> Outcome:
             except Failure as failure:
                 if failure.status == "validation_error":
                     raise
+            session.validate_further(CANDIDATE)
     except Failure as failure:
         if failure.status == "validation_error":
             return "caught"
