@@ -8,9 +8,12 @@ from autocuda.errors import Refusal
 from autocuda.measure.bench import Survey
 from autocuda.measure.formats import read_results
 from autocuda.measure.roofline import roofline, with_work
+from autocuda.operators.facts import Facts
+from autocuda.operators.reading import read_task
 from autocuda.project.layout import parse_layout
 from autocuda.project.metric import Metric
 from measure.paired_project import paired_project
+from operators.tasks import DEFINITION, write_folder
 from support import LAYOUT
 
 CEILINGS = {"bandwidth": 1e12, "fp32": 1e13, "tensor_f16": 1e14}
@@ -62,6 +65,36 @@ def test_f32_products_have_the_ceiling_of_the_faster_way(tensor_cores, share):
     survey = surveyed("{flops: 5e12, pipe: tensor_tf32x3}")
     found = roofline(survey, "s", 1, {"bandwidth": 1e12, "fp32": 1e13, **tensor_cores})
     assert found.get("of_roofline") == share
+
+
+@pytest.mark.parametrize(
+    ("work", "expected"),
+    [
+        ("{flops: 65e12}", (1, "fp32")),
+        ("{flops: 130e12}", (0.8125, "tensor_tf32x3")),
+        ("{flops: 240e12}", (0.5, "tensor_tf32")),
+        ("{flops: 720e12, pipe: tensor_tf32x3}", (0.8, "tensor_f16")),
+        ("{flops: 1500e12, bytes: 1e9, pipe: tensor_f16}", ()),
+        ("{flops: 1e12, bytes: 6e12}", ()),
+    ],
+)
+def test_work_that_outruns_its_unit_is_held_against_a_faster_one_or_none(work, expected):
+    hopper = {"bandwidth": 3e12, "fp32": 65e12, "tensor_tf32": 480e12, "tensor_f16": 900e12}
+    assert tuple(roofline(surveyed(work), "s", 1, hopper).values()) == expected
+
+
+def test_the_ratio_to_the_yardstick_does_not_follow_the_machines_speed(tmp_path, monkeypatch):
+    own = paired_project(tmp_path, monkeypatch)
+    slowed = 'reply = {k: v * float(os.environ["LOAD"]) if k == "seconds" else v for k, v in reply.items()}'  # noqa: E501
+    answer = "    print(json.dumps(reply)"
+    own.commit({"server.py": own.read("server.py").replace(answer, f"    {slowed}\n{answer}")})
+    monkeypatch.setenv("LOAD", "37")
+    own.start()
+    monkeypatch.setenv("LOAD", "1")
+    own.write({"kernel.json": '{"seconds": [4, 2.0]}'})
+    assert "0.25x" in own.text("trial", "-m", "No change")
+    state = own.run("log")[-1]["states"]["own T=F16"]
+    assert (state["of_limit"], state["yardstick"]) == pytest.approx((0.25, 1))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +152,7 @@ def test_every_verdict_shows_it(toy, card):
 
 
 def test_a_campaign_goes_on_without_ceilings_and_resume_finds_them(toy, card):
-    toy.write({"project-layout.md": layout_with("{flops: 1e12}")})
+    toy.write({"project-layout.md": layout_with("{flops: 1e10}")})
     card.write({"full": ""})
     baseline = toy.start()["baseline"]
     assert "of_roofline" not in baseline["states"]["toy 1"]
@@ -152,3 +185,24 @@ def test_a_paired_server_states_its_work(tmp_path, monkeypatch, card, work, said
     else:
         states = own.start()["baseline"]["states"].values()
         assert [state.get("of_roofline") for state in states] == [pytest.approx(0.25), None]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision", "pipe"),
+    [
+        ("float32", None, "tensor_tf32x3"),
+        ("float32", "tf32", "tensor_tf32"),
+        ("float32", "bfloat16", "tensor_f16"),
+        ("bfloat16", "tf32", "tensor_f16"),
+    ],
+)
+def test_an_operators_pipe_is_the_fastest_that_its_precision_allows(
+    tmp_path, dtype, precision, pipe
+):
+    typed = {
+        key: {name: each | {"dtype": dtype} for name, each in DEFINITION[key].items()}
+        for key in ("inputs", "outputs")
+    }
+    typed["inputs"]["eps"] = DEFINITION["inputs"]["eps"]
+    task = read_task(write_folder(tmp_path, DEFINITION | typed))
+    assert {state["pipe"] for state in Facts({}).states(task, precision)} == {pipe}

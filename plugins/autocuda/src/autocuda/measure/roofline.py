@@ -12,7 +12,7 @@ from autocuda.measure.ceilings import BANDWIDTH, Ceilings, NoCeilings, ceilings_
 from autocuda.measure.formats.units import scale
 from autocuda.measure.gpu import Gpu
 from autocuda.measure.machine import Machine
-from autocuda.measure.pipes import with_derived
+from autocuda.measure.pipes import NEXT_PIPE, with_derived
 from autocuda.measure.results import Unreadable
 from autocuda.project import DEFAULT_PIPE
 from autocuda.project.work import Work, work_of
@@ -51,15 +51,18 @@ def roofline_notes(
     states: dict[str, dict[str, Any]], surveys: dict[str, Survey], ceilings: Ceilings
 ) -> list[str]:
     """Why a baseline lacks a roofline, or has one that cannot be right."""
-    unknown = sorted(_resources(surveys) - with_derived(ceilings).keys()) if ceilings else []
+    ceilings = with_derived(ceilings)
+    unknown = sorted(_resources(surveys) - ceilings.keys()) if ceilings else []
     notes = [
         f"states that use {pipe} have no roofline: this card has no ceiling for it"
         for pipe in unknown
     ]
     for name, state in states.items():
-        if state.get("of_roofline", 0) > _BEYOND_DOUBT and state["binds"] != BANDWIDTH:
-            advice = "if it uses another pipe, name that in the layout's `work`"
-            return [*notes, f"{name} outruns the card's {state['binds']} ceiling; {advice}"]
+        survey = next(each for each in surveys.values() if name in each.states)
+        for resource, rate in _rates(survey, name, state["after"]).items():
+            if resource != BANDWIDTH and rate > _BEYOND_DOUBT * ceilings.get(resource, rate):
+                advice = "if it uses another pipe, name that in the layout's `work`"
+                return [*notes, f"{name} outruns the card's {resource} ceiling; {advice}"]
     return notes
 
 
@@ -68,8 +71,19 @@ def roofline(survey: Survey, state: str, value: float, ceilings: Ceilings) -> di
     rates, ceilings = _rates(survey, state, value), with_derived(ceilings)
     if not rates or not rates.keys() <= ceilings.keys():
         return {}
-    share, binds = max((rate / ceilings[resource], resource) for resource, rate in rates.items())
-    return {"of_roofline": share, "binds": binds}
+    shares = []
+    for declared, rate in rates.items():
+        if not (resource := _able_to_reach(rate, declared, ceilings)):
+            return {}
+        shares.append((rate / ceilings[resource], resource))
+    return dict(zip(("of_roofline", "binds"), max(shares), strict=True))
+
+
+def _able_to_reach(rate: float, resource: str | None, ceilings: Ceilings) -> str | None:
+    """Work that outruns a ceiling ran on a faster unit. A cache, or FP8's, has no ceiling here."""
+    while resource and rate > _BEYOND_DOUBT * ceilings.get(resource, 0):
+        resource = NEXT_PIPE.get(resource)
+    return resource
 
 
 def _resources(surveys: dict[str, Survey]) -> set[str]:

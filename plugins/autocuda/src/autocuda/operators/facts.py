@@ -44,12 +44,15 @@ class Facts:
     def signature(self, task: Task) -> Signature:
         return Signature(self.inputs, self.outputs) if task.is_model else Signature.of(task)
 
-    def states(self, task: Task) -> list[dict[str, Any]]:
-        """For the paired protocol's greeting."""
+    def states(self, task: Task, precision: str | None = None) -> list[dict[str, Any]]:
+        """For the paired protocol's greeting. `precision` is a lower one that is declared."""
         signature, states = self.signature(task), []
         tensors = [e for e in (*signature.inputs, *signature.outputs) if e.dtype in DTYPES]
         types = {each.dtype for each in tensors if each.shape is not None}
-        pipe = "tensor_f64" if "float64" in types else "fp32"
+        # Products and convolutions are all that is counted, and the tensor cores can do those.
+        pipe = "tensor_f64" if "float64" in types else "tensor_tf32x3"
+        if precision:
+            pipe = "tensor_tf32" if precision == "tf32" else "tensor_f16"
         if any("float" in each and DTYPES[each][0] <= 2 for each in types):
             pipe = "tensor_f16"
         for axes, workload in zip(task.states(), task.workloads, strict=True):

@@ -334,8 +334,12 @@ class _Trial:
         return False
 
     def _against_yardstick(self, states: dict[str, Record]) -> dict[str, Record]:
-        """The yardstick is timed at the baseline and by `finish`, not in every trial."""
+        """The yardstick is timed at the baseline and by `finish`, not in every trial.
+
+        The machine's speed may have changed since, so only side-by-side ratios are carried on.
+        """
         for name, state in states.items():
-            if yardstick := self.standing.states[name].get("yardstick"):
-                state |= {"yardstick": yardstick, "of_limit": yardstick / state["after"]}
+            if known := self.standing.states.get(name, {}).get("of_limit"):
+                ratio = known * state["speedup"]
+                state |= {"yardstick": ratio * state["after"], "of_limit": ratio}
         return states

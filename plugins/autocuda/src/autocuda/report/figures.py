@@ -48,9 +48,12 @@ def quantities(values: Sequence[float], unit: str) -> list[str]:
 def state_table(states: dict[str, dict[str, Any]], compared: bool = True) -> list[str]:
     if not states:
         return []
-    rows = [["state", "before", "after", "speedup", "of limit", "of roofline", "binds"]]
+    rows = [["state", "before", "after", "speedup", "vs yardstick", "of roofline", "binds"]]
     for name, state in states.items():
-        shares = [f"{state[k]:.0%}" if k in state else "" for k in ("of_limit", "of_roofline")]
+        shares = [
+            speedup(state["of_limit"]) if "of_limit" in state else "",
+            f"{state['of_roofline']:.0%}" if "of_roofline" in state else "",
+        ]
         values = quantities([state["before"], state["after"]], state["unit"])
         rows.append([name, *values, speedup(state["speedup"]), *shares, state.get("binds", "")])
     if not compared:

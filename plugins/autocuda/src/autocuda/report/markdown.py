@@ -67,26 +67,23 @@ def _blocks(story: Record, most: int) -> list[str]:
 
 def _states(story: Record, most: int) -> list[str]:
     states, kept = sections.state_rows(story["states"], most), bool(story["kept"])
-    shares = {
-        "of_limit": "Of limit",
-        "of_bandwidth": "Of peak bandwidth",
-        "of_roofline": "Of roofline",
-    }
+    shares = {"of_bandwidth": "Of peak bandwidth", "of_roofline": "Of roofline"}
     rows = [
         [
             inert(state["name"]) + " (higher is better)" * state["higher"],
             inert(state["before"]),
             *(cell * kept for cell in (inert(state["after"]), state["speedup"], state["interval"])),
             inert(state["yardstick"]),
+            state["against_yardstick"],
             *(f"{state[key]:.0%}" if state[key] else "" for key in shares),
             inert(state["binds"]),
         ]
         for state in states
     ]
-    titles = "State", "Baseline", "Head", "Speed-up", "Interval", "Yardstick"
+    titles = "State", "Baseline", "Head", "Speed-up", "Interval", "Yardstick", "Vs yardstick"
     remarks = []
     if names := sections.yardsticks(story):
-        remarks.append(f"The limit is the speed of the yardstick, {inert(names)}.")
+        remarks.append(f"The yardstick is {inert(names)}; above 1x the head is faster.")
     if len(states) < (total := len(story["states"])):
         shown = f"These {len(states)} of {total:,} states gained least and most"
         remarks.append(f"{shown}; `autocuda status` lists all.")

@@ -33,7 +33,7 @@ def _state_row(name: str, state: Record) -> Record:
         "interval": interval(state),
         "slower": state["interval"][1] < 1,
         "yardstick": "".join(yardstick),
-        "of_limit": state.get("of_limit"),
+        "against_yardstick": speedup(state["of_limit"]) if state.get("of_limit") else "",
         "gain": state["speedup"],
         "of_roofline": state.get("of_roofline"),
         "binds": state.get("binds", ""),

@@ -30,6 +30,7 @@ class Server:
         self._problem = Problem(self._task, prepare_torch())
         self._examiner = Examiner(self._problem, settings["outliers"])
         self._compiles = settings["compile"] and self._problem.device == "cuda"
+        self._precision = settings.get("declared", {}).get("precision")
         self._entries: dict[str, Entry] = {}
         self._loaded: dict[bytes, Entry] = {}
         self.context = ""  # the workload under way, for a failure's reason
@@ -43,7 +44,7 @@ class Server:
             "protocol": 1,
             **extras,
             "yardstick": peers,
-            "states": self._facts.states(self._task),
+            "states": self._facts.states(self._task, self._precision),
         }
 
     def answer(self, line: str) -> Reply:

@@ -115,6 +115,8 @@ def _against_limits(
             state, moved = states[name], survey.get("bytes_moved", {}).get(name, 0)
             state |= {"better": survey["better"], "yardstick_name": survey.get("yardstick")}
             state["of_bandwidth"] = share_of_peak(state["after"], state["unit"], moved, limits)
+            for key in ("of_roofline", "binds"):
+                state.pop(key, None)
             state |= roofline(work, name, state["after"], ceilings)
     return states
 
