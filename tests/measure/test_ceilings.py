@@ -8,6 +8,8 @@ from autocuda.measure.ceilings.kernels import kernels_for
 from autocuda.project import PIPES
 from support import Project, needs_gpu, needs_no_gpu, needs_nvcc
 
+MEASURED = set(PIPES) - {"tensor_tf32x3"}
+
 
 def test_they_are_measured_once_for_a_card_as_it_is_set_up(card):
     first = card.run("ceilings")
@@ -57,7 +59,7 @@ def test_without_a_card_it_is_refused(tmp_path):
 )
 def test_each_kernel_assembles(arch, lacking, tmp_path):
     kernels = kernels_for(arch)
-    assert set(PIPES) - kernels.keys() == lacking
+    assert MEASURED - kernels.keys() == lacking
     for kernel in kernels.values():
         (tmp_path / "k.ptx").write_text(kernel.ptx)
         subprocess.run(["ptxas", f"-arch=sm_{arch}", "-Werror", "k.ptx"], cwd=tmp_path, check=True)

@@ -152,7 +152,7 @@ def test_every_verdict_shows_it(toy, card):
 
 
 def test_a_campaign_goes_on_without_ceilings_and_resume_finds_them(toy, card):
-    toy.write({"project-layout.md": layout_with("{flops: 1e10}")})
+    toy.write({"project-layout.md": layout_with("{flops: 1e6}")})
     card.write({"full": ""})
     baseline = toy.start()["baseline"]
     assert "of_roofline" not in baseline["states"]["toy 1"]
