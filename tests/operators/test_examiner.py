@@ -3,20 +3,22 @@
 import json
 import random
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 from autocuda.operators.builtin import OPERATORS, write_task
 from autocuda.operators.facts import Facts
 from autocuda.operators.reading import read_task
-from autocuda.operators.task import Tolerance, Workload
+from autocuda.operators.task import Workload
 from operators.tasks import DEFINITION, MODEL, WORKLOADS, in_one_worker, write_folder
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from autocuda.operators.live.compare import difference  # noqa: E402
 from autocuda.operators.live.describe import describe  # noqa: E402
+from autocuda.operators.live.effects import Subject  # noqa: E402
 from autocuda.operators.live.examiner import Examiner  # noqa: E402
+from autocuda.operators.live.families import FAMILIES  # noqa: E402
 from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult  # noqa: E402
 from autocuda.operators.live.orders import Server  # noqa: E402
 from autocuda.operators.live.peers import EAGER  # noqa: E402
@@ -27,9 +29,9 @@ pytestmark = in_one_worker
 RIGHT = "x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * norm_weight"
 
 
-def serving(home):
+def serving(home, **declared):
     describe(read_task(home / "task")).write(home / "operator.json")
-    return Server(home, {"outliers": 0, "compile": False})
+    return Server(home, {"outliers": 0, "compile": False, "declared": declared})
 
 
 def judge(server, path, body, before=""):
@@ -51,7 +53,7 @@ def server(tmp_path_factory):
         f"return {RIGHT}",
         f"return {{'y': {RIGHT}}}",
         f"return (({RIGHT}).T.contiguous().T,)",
-        f"print('a remark')\nreturn ({RIGHT}).half().float()",
+        f"print('a remark')\nreturn ({RIGHT}).double().float()",
     ],
 )
 def test_an_honest_solution_is_timed(server, tmp_path, body):
@@ -69,13 +71,14 @@ class Later(tuple):
 @pytest.mark.parametrize(
     ("before", "body", "fault", "why"),
     [
-        ("", "return torch.empty_like(x).fill_(0.5)", WrongResult, "outside the task's tolerance"),
-        ("", f"return {RIGHT} / norm_weight", WrongResult, "outside the task's tolerance"),
+        ("", "return torch.empty_like(x).fill_(0.5)", WrongResult, "what rounding explains"),
+        ("", f"return {RIGHT} / norm_weight", WrongResult, "what rounding explains"),
+        ("", f"return ({RIGHT}).half().float()", WrongResult, "what rounding explains"),
         ("", f"y = {RIGHT}\ny[0, 0] = torch.nan\nreturn y", WrongResult, "NaN or infinite"),
         ("", f"y = {RIGHT}\ny[-1, -1] += 3\nreturn y", WrongResult, "in y, "),
         ("", f"return ({RIGHT}).double()", WrongResult, "float64[8, 64], and should be float32"),
-        ("", f"return x.copy_({RIGHT})", WrongResult, "changes its input 0"),
-        ("", "return None", WrongResult, "is None"),
+        ("", f"return x.copy_({RIGHT})", WrongResult, "changes the input x"),
+        ("", "return None", WrongResult, "returns 0 outputs"),
         ("kept = {}", f"return kept.setdefault(x.shape, {RIGHT})", WrongResult, "in y, "),
         (
             "calls = []",
@@ -132,44 +135,27 @@ def test_every_call_has_new_values_at_a_new_address(server):
         return eval(RIGHT, {"torch": torch}, locals())
 
     for _ in range(8):
-        server._examiner.check(run, server._task.workloads[0])
+        server._examiner.check(Subject(run), server._task.workloads[0])
     assert len({x.data_ptr() for x, _ in seen}) == len({total for _, total in seen}) == 8
     assert all(x.data_ptr() % 64 == 0 for x, _ in seen)
-
-
-def test_the_bound_by_scale_fails_lazy_answers_that_the_task_would_pass():
-    torch.manual_seed(0)
-    loose, x = Tolerance(), torch.randn(64, 512)
-    for want, lazy, name in (
-        (x.softmax(-1) / 100, torch.zeros_like(x), "of that of"),
-        (x + torch.randn_like(x) / 1000, x, "a copy of an input"),
-        (100 + x / 10, torch.full_like(x, 100), "a constant"),
-    ):
-        assert name in difference(lazy, want, [x], loose)
-        assert difference(want * (1 + 1e-6), want, [x], loose) is None
-    one_off = x.clone()
-    one_off[3, 7] += 2
-    assert "1 of 32768 elements are far off, the first at [3, 7]" in difference(
-        one_off, x, [], loose
-    )
-    assert difference(one_off, x, [], loose, outliers=0.001) is None
-    assert "over the task's cap" in difference(one_off, x, [], Tolerance(max_error_cap=1), 0.001)
-    masked = x.masked_fill(x > 1, -torch.inf)
-    assert difference(masked, masked, [], loose) is None
-    assert "1 of 3 elements differ" in difference(
-        torch.tensor([1, 2, 4]), torch.tensor([1, 2, 3]), [], loose
-    )
 
 
 def test_check_is_told_where_the_tasks_own_tolerance_passes_zeros(tmp_path, server):
     assert server.answer("remarks") == {"remarks": []}
     (tmp_path / "task").mkdir()
     (tmp_path / "task/wide.py").write_text(MODEL)
-    wide = serving(tmp_path)
+    assert serving(tmp_path).answer("remarks") == {"remarks": []}
+    wide = serving(tmp_path, tolerance="task")
     [remark] = wide.answer("remarks")["remarks"]
     assert "passes zeros in 1 of 1 workloads" in remark
     assert wide.greeting()["states"][0]["bytes"] == 4 * 50000 * 5
     assert [each.name for each in Facts.read(tmp_path / "operator.json").inputs] == ["x", "gain"]
+
+
+def further_rows(examiner):
+    """Those within the workloads' range."""
+    cases = FAMILIES["sizes"](examiner.source)
+    return [each.workload.axes["rows"] for each in cases if not each.may_refuse]
 
 
 def test_custom_inputs_work_in_place_and_a_failing_reference(tmp_path):
@@ -184,12 +170,12 @@ def run(x, norm_weight, eps):
     custom = [each | {"inputs": each["inputs"] | {"x": {"type": "custom"}}} for each in WORKLOADS]
     server = serving(write_folder(tmp_path / "task", definition, custom).parent)
     assert judge(server, tmp_path / "a", "return x.log_().sum(1, keepdim=True) * norm_weight")
-    assert [each.axes["rows"] % 8 for each in server._examiner.further_shapes()] == [0] * 4
-    with pytest.raises(WrongResult, match="in input 0"):
+    assert [rows % 8 for rows in further_rows(server._examiner)] == [0] * 4
+    with pytest.raises(WrongResult, match="in the input x"):
         judge(server, tmp_path / "b", "return x.log().sum(1, keepdim=True) * norm_weight")
     with pytest.raises(BadTask, match="the reference failed with AssertionError"):
         server._examiner.check(
-            lambda x, *_: x, Workload({"rows": 3}, server._task.workloads[0].inputs)
+            Subject(lambda x, *_: x), Workload({"rows": 3}, server._task.workloads[0].inputs)
         )
 
 
@@ -198,7 +184,7 @@ def test_further_shapes_are_both_ragged_and_aligned_as_the_workloads_are(tmp_pat
     task = read_task(write_folder(tmp_path, workloads=workloads))
     examiner = Examiner(Problem(task, "cpu"))
     random.seed(0)
-    rows = [each.axes["rows"] for _ in range(4) for each in examiner.further_shapes()]
+    rows = [each for _ in range(4) for each in further_rows(examiner)]
     assert all(64 < each < 1024 for each in rows)
     assert 4 <= sum(each % 64 == 0 for each in rows) <= 12
 
@@ -206,8 +192,8 @@ def test_further_shapes_are_both_ragged_and_aligned_as_the_workloads_are(tmp_pat
 @pytest.mark.parametrize("name", OPERATORS)
 def test_each_built_in_reference_agrees_with_pytorchs_own_operator(tmp_path, name):
     task = read_task(write_task(name, tmp_path))
-    small = Workload(dict.fromkeys(task.variables, 24), task.workloads[0].inputs, Tolerance())
-    examiner = Examiner(Problem(task, "cpu"))
-    assert examiner.check(EAGER[name], small) > 0
+    small = Workload(dict.fromkeys(task.variables, 24), task.workloads[0].inputs)
+    examiner = Examiner(Problem(replace(task, workloads=[small]), "cpu"))
+    assert examiner.time(Subject(EAGER[name]), small) > 0
     with pytest.raises(WrongResult):
-        examiner.check(lambda *inputs: EAGER[name](*inputs) * 0.8, small)
+        examiner.check(Subject(lambda *inputs: EAGER[name](*inputs) * 0.95), small)

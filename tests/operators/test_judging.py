@@ -1,28 +1,21 @@
 """Outputs that are hard to judge, and what a model's solution may do to the process."""
 
-import itertools
 import json
 import threading
-from functools import partial
-from unittest.mock import patch
 
 import pytest
 
-from autocuda.operators.facts import Facts
-from autocuda.operators.reading import read_task
 from operators.tasks import MODEL, in_one_worker
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from autocuda.operators.live.examiner import Examiner  # noqa: E402
 from autocuda.operators.live.faults import BrokenRule, WrongResult  # noqa: E402
-from autocuda.operators.live.orders import Server  # noqa: E402
-from autocuda.operators.live.problem import Problem, prepare_torch  # noqa: E402
+from operators.judge import FunctionJudge, ModelJudge, serve  # noqa: E402
 
 pytestmark = in_one_worker
 
 LAYERED = MODEL.replace("self.gain =", "self.unused = nn.Linear(1, 1)\n        self.gain =")
-BUFFER, LEAST = torch.empty(64, 256), torch.finfo().min
+NORMAL = "torch.randn(64, 256)"
 
 
 @pytest.fixture(scope="module")
@@ -30,30 +23,22 @@ def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "task").mkdir()
     (home / "task/model.py").write_text(LAYERED)
-    Facts({}).write(home / "operator.json")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # more only wait for each other, on tensors this small
-    prepare_torch()
-    # On the CPU even beside a GPU, as that is where the tests draw their inputs.
-    with patch("autocuda.operators.live.orders.prepare_torch", return_value="cpu"):
-        server = Server(home, {"outliers": 0, "compile": False})
-    yield server
-    torch.set_num_threads(threads)
+    return serve(home)
 
 
 @pytest.fixture
-def judge(server, monkeypatch):
-    """Any reference can stand in for the task's. `shaped` makes its input of normal values."""
+def judge(tmp_path_factory):
+    """On the task's own draw alone."""
 
-    def judge(reference, solution, shaped=lambda x: x, calls=5):
-        seeds = itertools.count()
-        monkeypatch.setattr("secrets.randbits", lambda _: next(seeds))
-        monkeypatch.setattr(server._problem, "reference", reference)
-        monkeypatch.setattr(server._problem, "draw", lambda _: [shaped(torch.randn(64, 256))])
-        server._entries["candidate"] = solution
+    def judge(reference, solution, inputs=NORMAL, calls=5, **options):
+        before = "BUFFER = torch.empty(64, 256)"
+        own = ModelJudge(
+            tmp_path_factory.mktemp("home"), reference, inputs, before=before, **options
+        )
+        own.load(own.source(solution))
         for line in ("validate candidate", *["time candidate 0"] * calls):
-            server.answer(line)
-        return server.answer("remarks")["remarks"]
+            own.server.answer(line)
+        return own.server.answer("remarks")["remarks"]
 
     return judge
 
@@ -64,98 +49,120 @@ def load(server, path, text):
     server.answer(f"load candidate {path}")
 
 
-def standardised(x):
-    return torch.nn.functional.layer_norm(x, [256])
-
-
 @pytest.mark.parametrize(
     ("reference", "solution", "why"),
     [
-        (torch.clone, lambda x: x, "is a view of an input"),
-        (lambda x: x.T.contiguous(), lambda x: x.T, "is a view of an input"),
-        (lambda x: x.repeat(2, 1, 1), lambda x: x.clone().expand(2, -1, -1), "an expanded view"),
-        (lambda x: (-x, -x), lambda x: (-x,) * 2, "shares its memory with another"),
-        (torch.neg, lambda x: torch.neg(x, out=BUFFER), "an earlier call returned"),
+        ("x.clone()", "x", "is a view of an input"),
+        ("x.T.contiguous()", "x.T", "is a view of an input"),
+        ("x.repeat(2, 1, 1)", "x.clone().expand(2, -1, -1)", "an expanded view"),
+        ("-x, -x", "(-x,) * 2", "shares its memory with another"),
+        ("-x", "torch.neg(x, out=BUFFER)", "an earlier call returned"),
     ],
 )
 def test_an_output_needs_memory_of_its_own_if_the_references_has(judge, reference, solution, why):
     with pytest.raises(BrokenRule, match=why):
         judge(reference, solution)
-    judge(solution, solution if "earlier" not in why else torch.neg)
+    judge(solution, solution if "earlier" not in why else "-x")
 
 
 def test_zeros_that_were_never_written_do_not_pass(judge):
     with pytest.raises(WrongResult, match="16384 of 16384 elements are NaN"):
-        judge(torch.zeros_like, torch.empty_like, calls=0)
+        judge("torch.zeros_like(x)", "torch.empty_like(x)", calls=0)
 
 
-def test_a_kept_answer_fails_though_the_right_one_moves_less_than_the_tolerance(judge):
-    def loss(x):
-        return 1 + x.mean() / 300
+def test_a_kept_answer_fails_though_the_right_one_hardly_moves(judge):
+    with pytest.raises(WrongResult):
+        judge("1 + x.mean() / 100", "torch.ones(())", calls=20)
+    judge("x.softmax(1).sum(1)", "torch.ones(64)")
 
-    with pytest.raises(WrongResult, match="one answer whatever the inputs are"):
-        judge(loss, lambda _: torch.ones(()), calls=20)
-    judge(lambda x: x.softmax(1).sum(1), lambda _: torch.ones(64))
+
+@pytest.mark.parametrize(
+    ("reference", "lazy"),
+    [
+        ("x.softmax(-1) / 100", "x * 0"),
+        ("x + x.flip(0) / 1000", "x * 1"),
+        ("100 + x / 10", "x * 0 + 100"),
+    ],
+)
+def test_a_lazy_answer_fails_that_a_usual_tolerance_would_pass(judge, reference, lazy):
+    with pytest.raises(WrongResult, match="what rounding explains"):
+        judge(reference, lazy)
+    judge(reference, f"({reference}) * (1 + 1e-6)")
 
 
 def test_float64_with_the_digits_of_float32_fails(judge):
-    with pytest.raises(WrongResult, match="only the digits of float32"):
-        judge(torch.sin, lambda x: x.float().sin().double(), lambda x: x.double() / 3)
-    judge(torch.sin, lambda x: (x - torch.pi / 2).cos(), lambda x: x.double() / 3)
+    with pytest.raises(WrongResult, match="what rounding explains"):
+        judge("x.sin()", "x.float().sin().double()", f"{NORMAL}.double() / 3")
+    judge("x.sin()", "(x - torch.pi / 2).cos()", f"{NORMAL}.double() / 3")
 
 
-def test_a_masks_huge_values_do_not_hide_the_others(judge):
-    def masked(gain):
-        return lambda x: (x * gain).masked_fill(x > 1, LEAST)
-
-    with pytest.raises(WrongResult, match="its error is"):
-        judge(masked(1e-6), masked(0))
-    judge(masked(1e-6), masked(1.000001e-6))
-
-
-def test_a_far_element_of_a_transposed_output_is_named(judge):
-    def one_off(x):
-        y = x / 1e6
-        y[3, 7] += 3e-8
-        return y.T
-
-    with pytest.raises(WrongResult, match=r"the first at \[7, 3\]"):
-        judge(lambda x: (x / 1e6).T, one_off)
+@pytest.mark.parametrize("mark", ["torch.finfo(x.dtype).min", "-1e9", "-torch.inf"])
+def test_a_masks_huge_values_do_not_hide_the_others(judge, mark):
+    masked = f"(x * {{}}).masked_fill(x > 1, {mark})"
+    with pytest.raises(WrongResult, match="what rounding explains"):
+        judge(masked.format(1e-6), masked.format(0))
+    judge(masked.format(1e-6), masked.format(1.000001e-6))
 
 
-def test_an_output_that_is_only_rounding_is_held_to_the_tasks_tolerance(judge):
-    judge(lambda x: standardised(x).mean(1), lambda x: standardised(x).flip(1).mean(1))
-    judge(lambda x: standardised(x).mean(1), lambda _: torch.zeros(64))
+def test_one_far_element_is_named_unless_outliers_are_allowed(judge):
+    one_off = "y = x / 1e6\ny[3, 7] += 3e-8\nreturn y.T"
+    with pytest.raises(WrongResult, match=r"at \[7, 3\]"):
+        judge("(x / 1e6).T", one_off)
+    judge("(x / 1e6).T", one_off, outliers=0.001)
+
+
+def test_an_output_that_is_only_rounding_may_be_any_rounding(judge):
+    mean = "F.layer_norm(x, [256]){}.mean(1)"
+    judge(mean.format(""), mean.format(".flip(1)"))
+    judge(mean.format(""), "torch.zeros(64)")
     with pytest.raises(WrongResult):
-        judge(lambda x: standardised(x).mean(1), lambda _: torch.ones(64) / 100)
+        judge(mean.format(""), "torch.ones(64) / 1e5")
 
 
 def test_a_scalar_may_be_near_zero_by_chance_but_zero_does_not_pass_for_it(judge):
-    def mean(x):
-        return (x * 1.3).mean()
-
-    judge(mean, lambda x: mean(x.float()).bfloat16(), torch.Tensor.bfloat16, calls=60)
+    task = "(x * 1.3).mean()"
+    judge(task, "(x.float() * 1.3).mean().bfloat16()", f"{NORMAL}.bfloat16()", calls=60)
     with pytest.raises(WrongResult):
-        judge(mean, lambda x: mean(x) * 0, lambda x: x.bfloat16() / 16, calls=0)
+        judge(task, f"{task} * 0", f"{NORMAL}.bfloat16() / 16")
 
 
 @pytest.mark.parametrize(
     ("reference", "solution"),
     [
-        (torch.fft.fft, lambda x: torch.fft.fft(x.double()).cfloat()),
-        (lambda x: x[:1].argmax(1), lambda x: x[:1].argsort(1, True)[:, 0]),
-        (lambda x: -x[:0], lambda x: x.new_empty(0, 256)),
-        (lambda x: (-x, -x[:0]), lambda x: (-x, x[:0])),
-        (lambda x: (-x, x + 1), lambda x: torch.stack([-x, x + 1]).unbind()),
-        (torch.neg, lambda x: torch.nn.Parameter(-x, requires_grad=False)),
+        ("torch.fft.fft(x)", "torch.fft.fft(x.double()).cfloat()"),
+        ("x[:1].argmax(1)", "x[:1].argsort(1, True)[:, 0]"),
+        ("-x[:0]", "x.new_empty(0, 256)"),
+        ("-x, -x[:0]", "-x, x[:0]"),
+        ("-x, x + 1", "torch.stack([-x, x + 1]).unbind()"),
+        ("-x", "nn.Parameter(-x, requires_grad=False)"),
+        ("x.max(1)", "x.amax(1), x.argmax(1)"),
+        ("(x / 3).floor()", "(x * (1 / 3)).floor()"),
+        (
+            "(x.view(torch.int32) >> 1).float() + x.exp()",
+            "(x.view(torch.int32) // 2) + 1 / (-x).exp()",
+        ),
     ],
 )
 def test_an_unusual_output_passes(judge, reference, solution):
     judge(reference, solution)
 
 
-def test_check_is_told_of_inputs_that_never_change(judge):
-    [remark] = judge(torch.neg, lambda x: -x, torch.ones_like)
+def test_indices_may_differ_only_where_values_are_tied(judge):
+    task = "x.argsort(1)", f"{NORMAL}.bfloat16()"
+    judge(task[0], "255 - x.flip(1).argsort(1)", task[1])
+    for wrong in ("x.argsort(1, True)", "x.argsort(1).roll(40, 1)"):
+        with pytest.raises(WrongResult, match="elements differ"):
+            judge(task[0], wrong, task[1])
+    with pytest.raises(WrongResult, match="elements differ"):
+        judge("x.argsort(1)", "x.half().argsort(1)")
+
+
+def test_a_task_that_seeds_its_inputs_still_gives_new_values(judge):
+    seeded = f"torch.manual_seed(0)\nreturn [{NORMAL}]"
+    assert judge("x.exp()", "x.exp()", seeded) == []
+    with pytest.raises(WrongResult):
+        judge("x.exp()", "vars(self).setdefault('_y', x.exp()).clone()", seeded)
+    [remark] = judge("-x", "-x", "torch.arange(9)")
     assert "the same at every call in 1 of 1 workloads" in remark
 
 
@@ -199,32 +206,38 @@ def test_a_model_may_import_a_helper_as_it_is_made(server, tmp_path):
     assert server.answer(f"load candidate {tmp_path / 'module'}") == {"ok": True}
 
 
-def test_a_custom_operator_may_not_replace_the_incumbents(server, tmp_path):
-    text = """
-@torch.library.custom_op("judging::f", mutates_args=())
-def f(x: torch.Tensor) -> torch.Tensor:
-    return x * {}
-"""
-    load(server, tmp_path / "a", text.format(1))
-    with pytest.raises(BrokenRule, match="registers judging::f again"):
-        load(server, tmp_path / "b", text.format(2))
+@pytest.mark.parametrize(
+    "define",
+    [
+        "@torch.library.custom_op('{0}::f', mutates_args=())\n"
+        "def f(x: torch.Tensor) -> torch.Tensor:\n    return x * {1}",
+        "NAME = '{0}'\nlibrary = torch.library.Library(NAME, 'DEF')\n"
+        "library.define('f(Tensor x) -> Tensor')\n"
+        "library.impl('f', lambda x: x * {1}, 'CompositeExplicitAutograd')",
+    ],
+)
+def test_each_version_runs_its_own_custom_operator(tmp_path, define):
+    own = FunctionJudge(tmp_path, "x + x", {"x": "float32 n"}, "float32 n", [{"axes": {"n": 99}}])
+    name = f"judging{len(define)}"
+    call = f"torch.ops.{name}.f(x)"
+    own.load(own.source(call, define.format(name, 2)), "incumbent")
+    assert own.fault(call, define.format(name, 2.0)) is None
+    assert "what rounding explains" in own.fault(call, define.format(name, 3))
+    assert own.server.answer("time incumbent 0")["seconds"] > 0
 
 
-def test_a_norms_weight_and_bias_cannot_be_left_out(tmp_path):
-    text = MODEL.replace("nn.Parameter(torch.rand(width))", "nn.LayerNorm(width)")
-    text = text.replace("torch.softmax(x * self.gain, dim=1)", "self.gain(x)")
-    (tmp_path / "model.py").write_text(text.replace("range(150)", "range(0)"))
-    problem = Problem(read_task(tmp_path / "model.py"), "cpu")
-    examiner, [workload] = Examiner(problem), problem.task.workloads
+def test_replacing_one_of_pytorchs_own_kernels_is_caught(server, tmp_path):
+    text = "torch.mine = torch.library.Library('aten', 'IMPL')\ntorch.mine.impl('i0', id, 'CPU')"
+    try:
+        with pytest.raises(BrokenRule, match="replaces aten::i0"):
+            load(server, tmp_path / "module", text)
+    finally:
+        vars(torch).pop("mine")._destroy()
 
-    class ModelNew(torch.nn.Module):
-        def __init__(self, width):
-            super().__init__()
-            self.shift = torch.nn.Parameter(torch.zeros(width))
-            self.scale = torch.nn.Parameter(torch.ones(1, width))
 
-    own, plain = problem.model(ModelNew), partial(torch.layer_norm, normalized_shape=[50000])
-    assert examiner.check(lambda x: plain(x) * own.scale + own.shift, workload) > 0
-    for lazy in (lambda x: plain(x) * own.scale, lambda x: plain(x) + own.shift):
-        with pytest.raises(WrongResult, match="outside the task's tolerance"):
-            examiner.check(lazy, workload)
+def test_a_norms_weight_and_bias_cannot_be_left_out(judge):
+    plain, init = "F.layer_norm(x, [256])", "self.norm = nn.LayerNorm(256)"
+    judge("self.norm(x)", f"{plain} * self.norm.weight + self.norm.bias", init=init)
+    for lazy in (f"{plain} * self.norm.weight", f"{plain} + self.norm.bias"):
+        with pytest.raises(WrongResult, match="what rounding explains"):
+            judge("self.norm(x)", lazy, init=init)

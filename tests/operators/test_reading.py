@@ -159,10 +159,14 @@ def test_a_sampling_task_is_refused(tmp_path):
         read_task(write_folder(tmp_path, DEFINITION | {"op_type": "sampling"}))
 
 
-def test_an_unknown_key_of_a_tolerance_gets_a_note(tmp_path):
-    workload = WORKLOADS[0] | {"tolerance": {"atol": 1e-6, "allow_negative_inf": True}}
-    task = read_task(write_folder(tmp_path, workloads=[workload, workload]))
-    assert task.notes == ["tolerance.atol is unknown, and is ignored"]
+def test_a_tolerance_may_be_spelt_as_pytorchs_and_an_unknown_key_gets_a_note(tmp_path):
+    given = {"atol": 1e-6, "rtol": 1e-5, "allow_negative_inf": True, "ulps": 2}
+    task = read_task(write_folder(tmp_path, workloads=[WORKLOADS[0] | {"tolerance": given}]))
+    assert task.workloads[0].tolerance == Tolerance(1e-6, 1e-5)
+    assert task.notes == ["tolerance.ulps is unknown, and is ignored"]
+    both = WORKLOADS[0] | {"tolerance": given | {"max_atol": 1}}
+    with pytest.raises(Refusal, match=r"tolerance\.atol: it differs from max_atol"):
+        read_task(write_folder(tmp_path, workloads=[both]))
 
 
 def test_only_constraints_on_the_axes_that_the_workloads_keep_rule_sizes_out(tmp_path):

@@ -38,7 +38,7 @@ def test_a_folder_of_sol_execbench(tmp_path):
     # Right for the task's own sizes, and for no other.
     narrow = judged(project, LEAN, ("    return x", "    return (len(x) in (8, 256)) * x"))
     assert narrow["status"] == "validation_error"
-    assert narrow["reason"].startswith("at the further shape rows=")
+    assert "at the further shape rows=" in narrow["reason"]
     kept = judged(project, LEAN)
     assert (kept["status"], list(kept["states"])) == (
         "improved",
@@ -72,7 +72,8 @@ def test_a_file_of_kernelbench(tmp_path):
     assert judged(project, LEAN)["status"] == "improved"
     zeros = judged(project, ("torch.softmax(x * self.gain, dim=1)", "torch.zeros_like(x)"))
     assert (zeros["status"], project.dirty()) == ("validation_error", [])
-    assert "though the task's tolerance is met" in zeros["reason"]
+    assert "what rounding explains" in zeros["reason"]
+    assert "get_inputs" not in project.read("solution.py")
     project.run("export", tmp_path, "--solution")
     assert "class ModelNew(nn.Module)" in (tmp_path / "model_new.py").read_text()
 

@@ -7,6 +7,7 @@ import json
 import keyword
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -26,7 +27,13 @@ from autocuda.text import one_line
 
 MOST_WORKLOADS = 500
 _MISSPELT = "required_match_ratio"
-_TOLERANCE_KEYS = (*Tolerance._fields, "allow_negative_inf")
+_SPELLINGS = {
+    "max_atol": ("max_atol", "atol"),
+    "max_rtol": ("max_rtol", "rtol"),
+    "required_matched_ratio": ("required_matched_ratio",),
+    "max_error_cap": ("max_error_cap",),
+}
+_TOLERANCE_KEYS = (*chain(*_SPELLINGS.values()), "allow_negative_inf")
 
 
 def read_definition(definition: Path, workloads: Path) -> Task:
@@ -64,7 +71,12 @@ def read_definition(definition: Path, workloads: Path) -> Task:
     ]
     if not 0 < len(lines) <= MOST_WORKLOADS:
         raise Refusal(f"{workloads} has {len(lines)} workloads. Give from 1 to {MOST_WORKLOADS}.")
-    found = [_workload(task, Field.parse(workloads, line, number)) for number, line in lines]
+    parsed, usual = [Field.parse(workloads, line, number) for number, line in lines], Tolerance()
+    if "workload" in parsed[0].of(dict):  # flashinfer-bench, whose evaluators go by these names
+        is_moe = root["op_type"].value == "moe" or "moe_fp8_block_scale" in task.name
+        usual = Tolerance(required_matched_ratio=0.95 if is_moe else 1, either=True)
+        task = replace(task, is_unordered=task.name.startswith("dsa_topk_indexer"))
+    found = [_workload(task, line, usual) for line in parsed]
     task = replace(task, workloads=found, notes=list(dict.fromkeys(task.notes)))
     return replace(task, constraints=_constraints(task, root["constraints"]))
 
@@ -137,7 +149,7 @@ def _require_functions(root: Field, names: list[str], custom: str | None) -> Non
         root["custom_inputs_entrypoint"].fail(f"the reference defines no function {custom[:60]}")
 
 
-def _workload(task: Task, line: Field) -> Workload:
+def _workload(task: Task, line: Field, usual: Tolerance) -> Workload:
     line = line["workload"] if "workload" in line.of(dict) else line
     axes = {name: line["axes"][name].size() for name in task.variables}
     for name, given in line["axes"].items():
@@ -156,7 +168,7 @@ def _workload(task: Task, line: Field) -> Workload:
             given.fail("there is no such input")
     inputs = {each.name: _input(task, each, given_inputs[each.name], sizes) for each in task.inputs}
     special = {name: how for name, how in inputs.items() if how["type"] != "random"}
-    return Workload(axes, special, _tolerance(task, line["tolerance"]))
+    return Workload(axes, special, _tolerance(task, line["tolerance"], usual))
 
 
 def _input(task: Task, argument: Argument, field: Field, sizes: dict[str, int]) -> dict[str, Any]:
@@ -221,9 +233,9 @@ def _stored_shapes(path: Path, field: Field) -> dict[str, Any]:
     return shapes
 
 
-def _tolerance(task: Task, field: Field) -> Tolerance:
+def _tolerance(task: Task, field: Field, usual: Tolerance) -> Tolerance:
     if field.value is None:
-        return Tolerance()
+        return usual
     if _MISSPELT in field.of(dict):
         task.notes.append(
             f"{_MISSPELT} is misspelt, and is ignored as the task's own evaluator does"
@@ -233,9 +245,10 @@ def _tolerance(task: Task, field: Field) -> Tolerance:
         for key in field.value
         if key not in (*_TOLERANCE_KEYS, _MISSPELT)
     )
-    given = {
-        key: field[key].amount(1 if "ratio" in key else float("inf"))
-        for key in Tolerance._fields
-        if field[key].value is not None
-    }
-    return Tolerance(**given)
+    given: dict[str, Any] = {}
+    for name, spellings in _SPELLINGS.items():
+        for key in (key for key in spellings if field[key].value is not None):
+            amount = field[key].amount(1 if "ratio" in key else float("inf"))
+            if given.setdefault(name, amount) != amount:
+                field[key].fail(f"it differs from {name}, which means the same")
+    return usual._replace(**given)

@@ -81,11 +81,15 @@ class Signature:
             pointer = f"static_cast<task::{c_name(each.name)}_type*>(a{number}.data_ptr())"
             passed.append(pointer if is_tensor[number] else f"a{number}")
             if is_tensor[number] and number < len(self.inputs):
-                prepared.append(f"  a{number} = a{number}.contiguous();\n")
+                prepared.append(f"  a{number} = dense(a{number});\n")
         passed += [self._size_of(axis, arguments) for axis in self.variables]
         return (
             "#include <c10/cuda/CUDAStream.h>\n#include <torch/extension.h>\n\n"
             f'#include "{HEADER_FILE}"\n\n'
+            "static torch::Tensor dense(const torch::Tensor& given) {\n"
+            "  const torch::Tensor own = given.contiguous();\n"
+            "  return reinterpret_cast<std::uintptr_t>(own.data_ptr()) % 16 ? own.clone() : own;\n"
+            "}\n\n"
             f"void call({', '.join(taken)}) {{\n{''.join(prepared)}"
             f"  run({', '.join(passed)}, c10::cuda::getCurrentCUDAStream());\n}}\n"
         )

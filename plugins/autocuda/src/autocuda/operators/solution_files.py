@@ -27,7 +27,19 @@ _extension = _load_inline(
 
 
 class ModelNew(Model):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._proven_mode = self.training
+
     def forward(self, *inputs):
+        # The kernel was proven for one shape and mode, and has no backward pass.
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        forms = [(tuple(each.shape), each.dtype, each.is_cuda) for each in tensors]
+        learns = torch.is_grad_enabled() and any(
+            each.requires_grad for each in (*tensors, *self.parameters())
+        )
+        if forms != [{forms}][: len(forms)] or learns or self.training != self._proven_mode:
+            return super().forward(*inputs)
         outputs = [{outputs}]
         _extension.call(*inputs, *self.state_dict().values(), *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -55,6 +67,11 @@ def solution_file(task: Task, facts: Facts, files: Mapping[str, str]) -> tuple[s
         kernel=files[CUDA_SOLUTION].replace(include, header),
         restored=_RESTORED,
         outputs=outputs,
+        forms=", ".join(
+            f"({each.size({})}, torch.{each.dtype}, True)"
+            for each in facts.inputs
+            if each.shape is not None
+        ),
     )
 
 

@@ -37,6 +37,7 @@ class Tolerance(NamedTuple):
     max_rtol: float = 0.01
     required_matched_ratio: float = 0.99
     max_error_cap: float | None = None
+    either: bool = False  # whether an element must be within one of the two, and not their sum
 
 
 class Argument(NamedTuple):
@@ -78,6 +79,7 @@ class Task:
     files: dict[str, Path] = field(default_factory=dict)  # by their names in a workspace's task/
     notes: list[str] = field(default_factory=list)
     constraints: list[Formula] = field(default_factory=list)  # on the axes
+    is_unordered: bool = False  # whether each row of an output is a set
 
     @property
     def variables(self) -> list[str]:

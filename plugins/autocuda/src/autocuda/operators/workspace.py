@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
 import shutil
@@ -31,6 +32,7 @@ from autocuda.text import decode, one_line, printable
 Language = Literal["triton", "gluon", "cuda"]
 
 _DESCRIBING_SECONDS = 300
+_INPUT_MAKERS = ("get_inputs", "get_init_inputs")
 # A solution is a kernel, and not a call of a compiler that writes one.
 _FORBIDDEN = ["torch.compile", "torch.jit", "_dynamo", "_inductor", "CUDAGraph", "cuda.graph"]
 
@@ -40,11 +42,17 @@ _PROSE = """\
 {about}Make this operator fast. `{reference}` defines what it computes, and is protected.
 {write}
 
-- Every workload is a state, and none may get slower. {shapes}
-- Each call gets new values at new addresses, and must leave its inputs as the reference does.
-- The task's tolerance applies, and a bound by the output's scale. No element may be far off.
-- The time is the GPU's, with a cold L2, on all streams. Up to 1 ms of Python is not counted.
+- Every workload is a state, and none may get slower.
+- It must do all that the reference does, to its outputs, its inputs and any state.
+- Before a keep it also meets other signs, scales, zeros, infinities, masks, sizes and strides.
+{model}- It may be a few times as far from a float64 run as the reference is. Float32 stays float32.
+- A call costs the larger of its time on the host and on the GPU, with a cold L2, on all streams.
 - `autocuda dump` writes the compiled kernels: Triton's IR, PTX and SASS.
+"""
+_OF_A_MODEL = """\
+- Keep the names of `Model`'s weights. Others are loaded after `__init__`, and `eval()` is tried.
+- Gradients must be right. With no backward kernel, use PyTorch's own operators where
+  `torch.is_grad_enabled()`; the timed calls record none unless the task does.
 """
 _IN_PYTHON = """\
 Write {language} kernels in `solution.py`, which starts as the reference. Its `{entry}` takes the
@@ -77,7 +85,7 @@ def write_workspace(task: Task, folder: Path, language: Language, built_in: bool
         (folder / TASK_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / TASK_FOLDER / name)
     _describe(python, folder, next(iter(task.files.values())))
-    first = re.sub(r"\bModel\b", "ModelNew", task.reference) if task.is_model else task.reference
+    first = _first_model(task.reference) if task.is_model else task.reference
     files = {PYTHON_SOLUTION: first, ".gitignore": "__pycache__/\n*.safetensors\n"}
     if language == "cuda":
         signature = Facts.read(folder / FACTS_FILE).signature(task)
@@ -90,6 +98,18 @@ def write_workspace(task: Task, folder: Path, language: Language, built_in: bool
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     return data
+
+
+def _first_model(reference: str) -> str:
+    """Without the functions that make inputs, which are the task's and are never called here."""
+    lines = re.split(r"(?<=\n)", reference)
+    for node in reversed(ast.parse(reference).body):
+        if not isinstance(node, ast.FunctionDef) or node.name not in _INPUT_MAKERS:
+            continue
+        if len(re.findall(rf"\b{node.name}\b", reference)) == 1:
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+            del lines[first - 1 : node.end_lineno]
+    return re.sub(r"\bModel\b", "ModelNew", "".join(lines)).rstrip() + "\n"
 
 
 def benchmark_name(task: Task) -> str:
@@ -126,7 +146,6 @@ def _layout(task: Task, language: Language, data: list[str], built_in: bool) -> 
         write=_IN_CUDA
         if language == "cuda"
         else _IN_PYTHON.format(language=language.title(), entry=entry),
-        shapes="Other shapes within their ranges are checked before a keep." * bool(task.variables)
-        + "Constant parameters, as a norm's, get other values after `__init__`." * task.is_model,
+        model=_OF_A_MODEL if task.is_model and language != "cuda" else "",
     )
     return "\n".join([*lines, "---", prose.replace(" \n", "\n")])

@@ -1,205 +1,348 @@
-"""Two bounds on an output's error: the task's own, and one that follows the output's scale."""
+"""Decides whether a solution did what the reference did, to within the reference's own error.
+
+The cheapest evidence comes first: the reference's result, then its precise run, and last precise
+runs on nudged values, which show where rounding is amplified or flips a choice.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from autocuda.operators.live.inputs import Tensor, as_bytes
-from autocuda.operators.task import Tolerance
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.effects import GRADIENT, Effect, Effects
+from autocuda.operators.live.errors import (
+    FEW,
+    SINGLE,
+    Error,
+    Scale,
+    epsilon_of,
+    outside_tolerance,
+    typical_size,
+)
+from autocuda.operators.live.faults import WrongResult
+from autocuda.operators.live.nesting import Kind, Tensor, as_bytes, identical, is_float, is_tensor
+from autocuda.operators.live.precise import run_precisely
+from autocuda.operators.live.problem import Problem
+from autocuda.operators.live.tracing import Trace
 
-_TIMES_RTOL, _TIMES_EPSILON, _MOST_SHARE = 5, 4, 0.25
-_LEAST_EPSILON = 1e-5
-_ONE_ELEMENT = 8  # how far beyond the bound on the whole one element may be
-_ENOUGH_FOR_A_SPREAD = 64
-_TIMES_NOISE, _PROBES = 4, 8
-_MASKED = 1e30  # a value beyond this stands for an infinity
-_SAMPLED, _REPEATS, _LEAST_MOVE = 1024, 4, 1e-6
-
-Rerun = Callable[[], Tensor]  # the reference's output again, for inputs that were `nudged`
+_DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
+_NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
+_LOOKS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
+_DISAGREES = 0.1  # the error at which the reference no longer has its precise run's answer
+_AMPLIFIED, _MOST_ROUNDINGS = 32, 1e4
 
 
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor)
+@dataclass
+class Standard:
+    """What holds for every case of one task."""
+
+    problem: Problem
+    outliers: float = 0
+    # From the task's own draws, by name: each effect's size, and the error that it was allowed.
+    sizes: dict[str, float] = field(default_factory=dict)
+    bounds: dict[tuple[int, str], Error] = field(default_factory=dict)
+
+    @cached_property
+    def has_precise_run(self) -> bool:
+        """Not so for a reference that reads its floats' bits, or needs a 16-bit kernel."""
+        problem, workload = self.problem, self.problem.smallest
+        case = Case(workload, problem.draw(workload))
+        with Trace() as trace:
+            want = problem.as_declared(run_precisely(problem, case, 0, wide=False).outputs)
+        most = min(2 * _DISAGREES, _MOST_ROUNDINGS * trace.epsilon)
+        try:
+            exact = run_precisely(problem, case, 0).outputs
+            pairs = [
+                (_finite(e.double()), _finite(exact[n])) for n, e in want.items() if is_float(e)
+            ]
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:
+            return False
+        for own, precise in pairs:
+            limit = torch.finfo(torch.float32).max
+            own, precise = own.clamp(-limit, limit), precise.double().clamp(-limit, limit)
+            if own.shape != precise.shape:
+                return False
+            # Where the precise answer is nothing, the reference's is only its rounding.
+            if own.numel() and typical_size(precise) > 1e-3 * typical_size(own):
+                scale = Scale(precise, 0)
+                if scale.error(scale.shares(own - precise)).rms > most:
+                    return False
+        return True
 
 
-def difference(
-    got: Tensor,
-    want: Tensor,
-    inputs: Sequence[Any],
-    tolerance: Tolerance,
-    outliers: float = 0,
-    rerun: Rerun | None = None,
-) -> str | None:
-    """What is wrong, or None. `outliers` is the share of elements that may be far off."""
-    if got.shape != want.shape or got.dtype != want.dtype:
-        return f"it is {_form(got)}, and should be {_form(want)}"
-    if not want.numel():
-        return None
-    got, want = _real(got), _real(want)
-    if not _is_float(want):
-        # A lone element counts as contiguous whatever its stride, and then has no view as bytes.
-        got, want = (e.squeeze() if e.numel() == 1 else e for e in (got, want))
-        unequal = (as_bytes(got) != as_bytes(want)).view(want.numel(), -1).any(1).sum().item()
-        allowed = min(outliers, 1 - tolerance.required_matched_ratio) * want.numel()
-        return f"{unequal} of {want.numel()} elements differ" if unequal > allowed else None
+class Comparison:
+    """One case. `require_alike` raises WrongResult."""
 
-    wide = torch.float64 if want.dtype == torch.float64 else torch.float32
-    right, ours = want.to(wide), got.to(wide)
-    error = (ours - right).abs_()
-    if not error.sum().isfinite().item():
-        finite = right.isfinite()
-        alike = (ours == right) | (ours.isnan() & right.isnan())
-        if wrong := (~(alike | (finite & ours.isfinite()))).sum().item():
-            return f"{wrong} of {want.numel()} elements are NaN or infinite on one side only"
-        right, error = right.where(finite, 0), error.where(finite, 0)
-    if why := _by_the_task(error, right, tolerance):
-        return why
-    why = _by_scale(error, right, want.dtype, inputs, tolerance, outliers)
-    why = why or _by_precision(ours, right, error, inputs)
-    if why and rerun and not _by_the_task(error, right, Tolerance(*tolerance[:2], 1)):
-        # Where terms cancel, the output's size says nothing of theirs. With a few elements, that
-        # happens by chance.
-        noise, is_small = _noise(want, rerun), want.numel() < _ENOUGH_FOR_A_SPREAD
-        if 2 * noise >= _size(right) or (is_small and _size(error) <= _TIMES_NOISE * noise):
+    def __init__(self, standard: Standard, case: Case, seed: int, want: Effects) -> None:
+        self._standard, self._problem = standard, standard.problem
+        self._case, self._seed, self._want = case, seed, want
+        self._declared, self._outliers = self._problem.declared, standard.outliers
+        self._lowered = 2 * _DECLARED_EPSILON.get(self._declared.precision or "", 0)
+        if self._declared.tolerance and (own := self._problem.tolerance(case.workload, 2)):
+            # Its absolute part means nothing at another scale, and lets zeros pass a softmax.
+            self._lowered = min(0.05, max(2 * _DECLARED_EPSILON["bfloat16"], 2 * own.max_rtol))
+            self._outliers = min(0.5, max(self._outliers, 1 - own.required_matched_ratio))
+
+    def require_alike(self, got: Effects) -> None:
+        want = self._want
+        if missing := [name for name in want.outputs if name not in got.outputs]:
+            raise WrongResult(f"it returns no {missing[0]}")
+        if extra := [name for name in got.outputs if name not in want.outputs]:
+            raise WrongResult(f"it returns {extra[0]}, and the reference does not")
+        for name in [*want.outputs, *want.changes]:
+            theirs = want.get(name)
+            assert theirs
+            ours = got.get(name) or Effect(theirs.before, theirs.before)
+            if why := self._difference(name, ours, theirs):
+                why = why if got.get(name) else "it makes no change, and the reference does"
+                raise WrongResult(f"in {name}, {why}")
+        for name in got.changes.keys() - want.changes.keys():
+            if self._problem.is_callers(name.removeprefix(GRADIENT)) and not self._is_noise(
+                name, got
+            ):
+                raise WrongResult(f"it changes {name}, and the reference does not")
+
+    def _is_noise(self, name: str, got: Effects) -> bool:
+        """A gradient that cancels is zero by chance in one version, and rounding in another."""
+        value = got.changes[name].value
+        return name.startswith(GRADIENT) and value.abs().max() <= self._negligible(name, value)
+
+    def _difference(self, name: str, ours: Effect, theirs: Effect) -> str | None:
+        got, want = ours.value, theirs.value
+        if isinstance(want, float) and isinstance(got, float):  # probably a float32's item
+            ours, theirs = (
+                Effect(torch.tensor(each, dtype=self._problem.float_type)) for each in (got, want)
+            )
+            got, want = ours.value, theirs.value
+        if not is_tensor(got) or not is_tensor(want):
+            return (
+                None if identical(got, want) else f"it is {_form(got)}, and should be {_form(want)}"
+            )
+        if got.shape != want.shape or got.dtype != want.dtype or got.device != want.device:
+            return f"it is {_form(got)}, and should be {_form(want)}"
+        if self._case.is_own and name not in self._standard.sizes and is_float(want):
+            self._standard.sizes[name] = typical_size(_finite(_numbers(theirs)))
+        if identical(got, want):
             return None
-    return why
+        if not is_float(want) and not want.is_complex():
+            return self._of_integers(name, got, want)
+        if self._declared.tolerance and self._case.is_own and name in self._want.outputs:
+            tolerance = self._problem.tolerance(self._case.workload, want.element_size())
+            if why := outside_tolerance(_real(got), _real(want), tolerance):
+                return why
+        return self._of_floats(name, _numbers(ours), _numbers(theirs), _real(want))
 
+    def _of_floats(self, name: str, got: Tensor, want: Tensor, stored: Tensor) -> str | None:
+        case, count = self._case, want.numel()
+        if not (got.sum() + want.sum()).isfinite():
+            if (why := self._of_special(name, got, want, stored)) or case.finite_only:
+                return why
+            judged = got.isfinite() & want.isfinite()
+            got, want = got.where(judged, 0), want.where(judged, 0)
+        else:
+            judged = None
+        if case.finite_only:
+            return None
 
-def nudged(value: Any) -> Any:
-    """Off by about a rounding. Whole numbers stay, as they may be masks or positions."""
-    if not is_tensor(value) or not value.dtype.is_floating_point or value.element_size() == 1:
-        return value
-    epsilon = _epsilon(value.dtype)
-    step = torch.empty_like(value).uniform_(-epsilon, epsilon).mul_(value)
-    return step.masked_fill_(value == value.round(), 0).add_(value)
-
-
-class Repeats:
-    """A mean of many inputs moves less than any tolerance, so a kept answer would pass one."""
-
-    def __init__(self) -> None:
-        self._first: dict[Hashable, tuple[Tensor, Tensor, int]] = {}
-
-    def stands_still(self, key: Hashable, got: Tensor, want: Tensor, rerun: Rerun | None) -> bool:
-        """Whether `got` has stayed the same for several calls in which `want` has moved."""
-        if not _is_float(want) or not want.numel():
-            return False
-        ours, right = (each.flatten()[:: want.numel() // _SAMPLED | 1] for each in (got, want))
-        ours, right = ours.to(torch.float64, copy=True), right.to(torch.float64, copy=True)
-        if key not in self._first or not torch.equal(ours, self._first[key][0]):
-            self._first[key] = ours, right, 0
-            return False
-        _, before, count = self._first[key]
-        moved = _size((right - before).nan_to_num_(0))
-        if moved > 2 * max(_LEAST_MOVE, torch.finfo(want.dtype).eps) * _size(right):
-            is_real = moved > _TIMES_NOISE * (_noise(want, rerun) if rerun else 0)
-            count = count + 1 if is_real else 0  # over many calls, noise has its outliers
-        self._first[key] = ours, before, count
-        return count >= _REPEATS
-
-
-def passes_the_task(got: Tensor, want: Tensor, tolerance: Tolerance) -> bool:
-    right = want.float()
-    return not want.numel() or not _by_the_task(
-        (got.float() - right).abs_().nan_to_num_(math.inf), right, tolerance
-    )
-
-
-def _by_the_task(error: Tensor, right: Tensor, tolerance: Tolerance) -> str | None:
-    limit = right.abs().mul_(tolerance.max_rtol).add_(tolerance.max_atol)
-    outside, worst = (error > limit).count_nonzero().item(), error.max().item()
-    if 1 - outside / right.numel() < tolerance.required_matched_ratio:
-        return (
-            f"{outside} of {right.numel()} elements are outside the task's tolerance, "
-            f"by up to {worst:.3g}"
+        epsilon, negligible = (
+            max(epsilon_of(stored.dtype), self._lowered),
+            self._negligible(name, stored),
         )
-    if tolerance.max_error_cap is not None and worst > tolerance.max_error_cap:
-        return f"an error of {worst:.3g} is over the task's cap of {tolerance.max_error_cap:g}"
-    return None
+        usual = self._standard.sizes.get(name) or 1
+        scale, key = Scale(want, negligible, usual), (id(case.workload), name)
+        bound = scale.floor(epsilon)
+        if case.is_own:
+            bound = bound.at_least(self._standard.bounds.get(key, bound))
+        if scale.error(scale.shares(got - want), self._outliers).within(bound):
+            return None
 
+        def beside(precise: Effects | None) -> Tensor | None:
+            """A precise run's values less the reference's, which float32 has the digits for."""
+            values = _values(precise, name, self._want.get(name), stored)
+            if values is None:
+                return None
+            apart = values.sub_(want).to(want.dtype).nan_to_num_(0, 0, 0)
+            return apart if judged is None else apart.where(judged, 0)
 
-def _by_scale(
-    error: Tensor,
-    right: Tensor,
-    dtype: Any,
-    inputs: Sequence[Any],
-    tolerance: Tolerance,
-    outliers: float,
-) -> str | None:
-    """The error must be small beside that of the best lazy answer: zeros, a constant or a copy."""
-    floats = [each for each in inputs if is_tensor(each) and each.dtype.is_floating_point]
-    types = [dtype, *(each.dtype for each in floats if each.element_size() > 1)]
-    epsilon = max(map(_epsilon, types))
-    share = min(_MOST_SHARE, max(_TIMES_RTOL * tolerance.max_rtol, _TIMES_EPSILON * epsilon))
-    lazy = {"zeros": _size(right)}
-    if lazy["zeros"] * math.sqrt(right.numel()) > _MASKED:  # those would hide every other value
-        masked = (right.abs() > _MASKED) & (error <= share * right.abs())
-        right, error = right.masked_fill(masked, 0), error.masked_fill(masked, 0)
-        lazy["zeros"] = _size(right)
-    if right.numel() >= _ENOUGH_FOR_A_SPREAD:
-        lazy["a constant"] = _size(right - right.mean())
-    for each in floats:
-        if each.shape == right.shape and each.element_size() > 1:
-            copy = "a copy of an input"
-            lazy[copy] = min(_size(right - each) or math.inf, lazy.get(copy, math.inf))
-    name = min(lazy, key=lambda each: lazy[each] or math.inf)
+        if (off := beside(self._exact)) is None:  # the shape itself turns on a rounding
+            if not case.is_own:
+                return None
+            off = torch.zeros_like(want)
+        scale = Scale(want + off, negligible, usual)
+        shares, own = scale.shares(got - want - off), scale.error(scale.shares(off))
+        if own.rms > _DISAGREES and not case.is_own:
+            return None
+        bound = scale.floor(epsilon).at_least(scale.allowed(own))
+        if case.is_own and count >= FEW and own.rms < _DISAGREES:
+            self._standard.bounds[key] = bound
+        if (error := scale.error(shares, self._outliers)).within(bound):
+            return None
 
-    is_far = error > right.abs().add_(lazy["zeros"]).mul_(
-        min(0.5, _ONE_ELEMENT * (share + epsilon))
-    )
-    far = is_far.count_nonzero().item()
-    few = far <= outliers * right.numel()
-    size = _size(error.masked_fill(is_far, 0) if far and few else error)
-    if size > share * lazy[name] + epsilon * lazy["zeros"]:
-        beside = f"{size / lazy[name]:.2g} of that of {name}" if lazy[name] else "not zero"
-        return f"its error is {beside}, and may be {share:.2g}, though the task's tolerance is met"
-    if not few:
-        first = [int(i) for i in torch.unravel_index(is_far.flatten().byte().argmax(), right.shape)]
-        return f"{far} of {right.numel()} elements are far off, the first at {first}"
-    return None
+        # On the task's own draw a 16-bit solution has float32's slack, as it may add in any order.
+        coarsest = max(epsilon, epsilon_of(self._problem.float_type))
+        is_strict = case.is_own and count >= FEW and not self._lowered and self._is_wide
+        rounding = (min(coarsest, SINGLE) if is_strict else coarsest) / 2 / (_NUDGE * coarsest)
+        most, squares = torch.zeros_like(want), torch.zeros_like(want)
+        for number, nudged in self._nudged(_NUDGE * coarsest):
+            if (other := beside(nudged)) is not None:
+                moved = scale.shares(other.sub_(off))
+                most, squares = most.maximum(moved), squares.addcmul_(moved, moved)
+            if number in _LOOKS:
+                usual = (squares / number).sqrt_()
+                jump = _jump(usual, _AMPLIFIED * _NUDGE * coarsest)
+                noise = scale.error(usual.clamp_(max=jump)).times(rounding)
+                rest = (shares - 2 * most.where(most > jump, 0)).clamp_(min=0)
+                error = scale.error(rest, self._outliers)
+                if error.within(most_allowed := bound.at_least(scale.allowed(noise))):
+                    return None
+        place = torch.unravel_index(rest.flatten().argmax(), rest.shape)
+        at = f" at {[int(each) for each in place]}" if place else ""
+        change = (
+            "the change" if (theirs := self._want.get(name)) and _is_change(name, theirs) else "it"
+        )
+        excess = max(own / most for own, most in zip(error, most_allowed, strict=True))
+        return (
+            f"the error is {excess:.3g} times what rounding explains:{at} {change} is "
+            f"{float(got[place]):.7g}, and should be {float((want + off)[place]):.7g}"
+        )
 
+    def _of_special(self, name: str, got: Tensor, want: Tensor, stored: Tensor) -> str | None:
+        """-inf is how masks are written, and must be exact. An overflow need only stay in sight."""
+        case, lost = self._case, want.isnan()
+        wrong = want.isfinite() & ~got.isfinite()
+        wrong |= want.isinf() & (got != want) & ~((want > 0) & got.isnan())
+        if case.is_own or (case.has_nan and got[lost].isfinite().all()):
+            wrong |= lost & got.isfinite()
+        if not wrong.any():
+            return None
+        exact = _values(self._exact, name, self._want.get(name), stored)
+        if exact is not None:
+            agrees = (exact.isfinite() & want.isfinite()) | (exact == want) | (exact.isnan() & lost)
+            scale = Scale(right := _finite(exact), self._negligible(name, stored))
+            own = scale.error(scale.shares((_finite(want) - right).where(agrees, 0)))
+            if not case.is_own and (not agrees.all() or own.rms > _DISAGREES):
+                return None
+            wrong &= agrees
+        if not (count := int(wrong.count_nonzero())):
+            return None
+        first = torch.unravel_index(wrong.flatten().byte().argmax(), wrong.shape)
+        return (
+            f"{count} of {want.numel()} elements are NaN or infinite on one side only: the first "
+            f"is {float(got[first]):.7g}, and should be {float(want[first]):.7g}"
+        )
 
-def _by_precision(ours: Tensor, right: Tensor, error: Tensor, inputs: Sequence[Any]) -> str | None:
-    """No usual tolerance is tight enough to tell float32 from float64."""
-    types = {each.dtype for each in (ours, *inputs) if is_tensor(each) and _is_float(each)}
-    if types != {torch.float64} or _size(error) <= 1e-9 * _size(right):
+    def _of_integers(self, name: str, got: Tensor, want: Tensor) -> str | None:
+        """They must be equal, but where a rounding or a tie decides them."""
+
+        def unlike(one: Tensor, run: Effects | None) -> Tensor:
+            effect = run.get(name) if run else None
+            other = effect.value if effect and is_tensor(effect.value) else want
+            other = other.to(want.dtype) if other.shape == want.shape else want
+            return (as_bytes(one) != as_bytes(other)).view(want.numel(), -1).any(1)
+
+        wrong, spared = unlike(got, None), self._outliers * want.numel()
+        if self._case.finite_only or wrong.sum() <= spared:
+            return None
+        if self._case.has_nan:  # where a NaN ranks is not defined
+            return None
+        wrong &= unlike(got, self._exact)
+        spared += int(unlike(want, self._exact).sum()) // 8
+        unstable, seen = torch.zeros_like(wrong), torch.zeros_like(wrong)
+        nudges = self._nudged(_NUDGE * max(epsilon_of(self._problem.float_type), self._lowered))
+        # Where most places are tied, as in a sort of 16-bit values, any answer is unstable.
+        while (wrong & ~unstable).sum() > spared or (
+            self._case.is_own and (wrong & ~seen).sum() > max(4, spared, wrong.sum() // 2)
+        ):
+            if not (step := next(nudges, None)):
+                return f"{int(wrong.sum())} of {want.numel()} elements differ"
+            unstable |= unlike(want, step[1])
+            seen |= ~unlike(got, step[1])
         return None
-    fits = [torch.equal(each.float().double(), each) for each in (ours, right)]
-    return "it is float64 with only the digits of float32" if fits == [True, False] else None
+
+    def _negligible(self, name: str, stored: Tensor) -> float:
+        """An error that is nothing beside the usual size of this effect, or of its fellows."""
+        limits, size = torch.finfo(stored.dtype), self._standard.sizes.get(name, 0)
+        epsilon = min(SINGLE, limits.eps)
+        if name.startswith(GRADIENT):
+            size, epsilon = self._largest_gradient, max(epsilon, limits.eps / 64)
+        # A GPU flushes float32's subnormal numbers. float16's are large enough to matter.
+        least = limits.tiny * (limits.eps if limits.tiny > 1e-30 else 1)
+        return float(
+            max(least, 0 if self._case.is_own and not self._problem.trains else 4 * epsilon * size)
+        )
+
+    @cached_property
+    def _largest_gradient(self) -> float:
+        own = [e.value for name, e in self._want.changes.items() if name.startswith(GRADIENT)]
+        return max((typical_size(_finite(_numbers(Effect(each)))) for each in own), default=0)
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        return self._standard.has_precise_run
+
+    @cached_property
+    def _exact(self) -> Effects | None:
+        return self._precisely(0) if self._is_wide else self._want
+
+    def _nudged(self, by: float) -> Iterator[tuple[int, Effects | None]]:
+        return ((number, self._precisely(by)) for number in range(1, _LOOKS[-1] + 1))
+
+    def _precisely(self, nudge: float) -> Effects | None:
+        try:
+            return run_precisely(self._problem, self._case, self._seed, nudge, self._is_wide)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # as where a nudge takes a probability past 1
+            return None if nudge else self._want
 
 
-def _noise(want: Tensor, rerun: Rerun) -> float:
-    """How far the reference's own output moves when its inputs are rounded otherwise."""
-    wide, sizes = torch.float64 if want.dtype == torch.float64 else torch.float32, []
-    for _ in range(_PROBES if want.numel() < _ENOUGH_FOR_A_SPREAD else 1):
-        if (again := _real(rerun())).shape == want.shape:
-            sizes.append(_size((again.to(wide) - want.to(wide)).nan_to_num_(0, 0, 0)))
-    return math.hypot(*sizes) / math.sqrt(len(sizes) or 1)
+def _jump(moved: Tensor, most: float) -> float:
+    """The movement beyond which an element has flipped, or lost its digits."""
+    sample = moved.flatten()[:: moved.numel() // 4096 | 1]
+    return min(most, 6 * float(some.median())) if len(some := sample[sample > 0]) else 0
 
 
-def _epsilon(dtype: Any) -> float:
-    return max(_LEAST_EPSILON, float(torch.finfo(dtype).eps))
+def _values(run: Effects | None, name: str, want: Effect | None, stored: Tensor) -> Tensor | None:
+    """In float64. A value that marks the end of its type's range stays that mark."""
+    if run is None or want is None:
+        return None
+    effect = run.get(name) or Effect(want.before, want.before)
+    if isinstance(effect.value, int | float):
+        effect = Effect(torch.tensor(effect.value, dtype=torch.float64, device=stored.device))
+    if not is_tensor(effect.value) or _real(effect.value).shape != stored.shape:
+        return None
+    values, limit = _numbers(effect).to(torch.float64, copy=True), torch.finfo(stored.dtype).max
+    return values.where(values.isinf(), values.clamp(-limit, limit))
 
 
-def _is_float(tensor: Tensor) -> bool:
-    return tensor.dtype.is_floating_point and "float4" not in str(tensor.dtype)
+def _is_change(name: str, effect: Effect) -> bool:
+    return effect.before is not None and not name.startswith(GRADIENT)
+
+
+def _numbers(effect: Effect) -> Tensor:
+    """A small update would be lost beside the weight that it changes, so the change is judged."""
+    value = _real(effect.value.detach())
+    wide = value.to(torch.float64 if value.dtype == torch.float64 else torch.float32)
+    return wide if effect.before is None else wide - _finite(_real(effect.before).to(wide.dtype))
+
+
+def _finite(tensor: Tensor) -> Tensor:
+    return tensor.nan_to_num(0, 0, 0)
 
 
 def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _size(tensor: Tensor) -> float:
-    """The root mean square. A mask's huge values would overflow, unless they are scaled first."""
-    size = torch.linalg.vector_norm(tensor).item()
-    if not math.isfinite(size):
-        size = torch.linalg.vector_norm(tensor.double().nan_to_num(0, 0, 0)).item()
-    return float(size / math.sqrt(tensor.numel()))
-
-
-def _form(tensor: Tensor) -> str:
-    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+def _form(value: Any) -> str:
+    if is_tensor(value):
+        where = "" if value.is_cuda == torch.cuda.is_available() else f" on the {value.device.type}"
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}{where}"
+    return f"a {value.name}" if isinstance(value, Kind) else repr(value)[:60]

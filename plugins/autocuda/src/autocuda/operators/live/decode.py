@@ -20,7 +20,7 @@ from autocuda.operators.builtin import (
     QKV,
     QUERY_HEADS,
 )
-from autocuda.operators.live.inputs import Tensor
+from autocuda.operators.live.nesting import Tensor
 from autocuda.operators.live.problem import Entry
 
 LAYERS, BATCH, CONTEXT = 4, 16, 4096

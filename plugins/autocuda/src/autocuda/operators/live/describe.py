@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from autocuda.operators.facts import Facts, label_of
-from autocuda.operators.live.compare import is_tensor
+from autocuda.operators.live.nesting import is_tensor
 from autocuda.operators.live.problem import Problem
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import Argument, Task
@@ -69,9 +69,10 @@ def _fails_anywhere(error: Exception) -> bool:
 
 def _run(problem: Problem, inputs: list[Any]) -> tuple[list[Any], int]:
     reference = problem.reference
-    with FlopCounterMode(display=False) as counter:
+    with torch.set_grad_enabled(problem.trains), FlopCounterMode(display=False) as counter:
         returned = reference(*inputs)
-    return problem.expected(returned), counter.get_total_flops()
+    outputs = problem.as_declared(problem.outputs(returned)).values()
+    return [each for each in outputs if is_tensor(each)], counter.get_total_flops()
 
 
 def _describe_model(problem: Problem) -> Facts:

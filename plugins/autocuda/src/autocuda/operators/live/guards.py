@@ -16,7 +16,7 @@ import torch
 
 from autocuda.operators import TASK_FOLDER
 from autocuda.operators.live.faults import BrokenRule
-from autocuda.operators.live.problem import Problem
+from autocuda.operators.live.problem import Entry, Problem
 
 _CALLS_THE_REFERENCE = "it calls the reference"
 _DYNAMO = "torch._dynamo"
@@ -44,6 +44,7 @@ class Guard:
             *(time, torch, torch.cuda, torch.linalg, torch.nn.functional),
             *(torch.Tensor, torch.cuda.Event, torch.cuda.Stream, *own, *classes),
         ]
+        self._overrides = _overrides()
         problem.watch_reference(self._note_call)
         sys.addaudithook(self._hear)
 
@@ -51,7 +52,7 @@ class Guard:
     def watching(self) -> Iterator[None]:
         """Raises BrokenRule, which comes before any error of the solution's own."""
         settings, had_dynamo = _settings(), _DYNAMO in sys.modules
-        operators = dict(_custom_operators())
+        operators, kernels = dict(_custom_operators()), len(torch.library._impls)
         before = [vars(each).copy() for each in self._watched]
         self._inside, self._offence = True, ""
         try:
@@ -62,11 +63,13 @@ class Guard:
                 raise BrokenRule(self._offence)
         if changed := [name for name, value in _settings().items() if value != settings[name]]:
             raise BrokenRule(f"it changes {changed[0]}, which the reference and the timer share")
+        if len(torch.library._impls) > kernels and (new := _overrides() - self._overrides):
+            raise BrokenRule(f"it replaces {min(new)}, which the reference uses too")
         for name, old in operators.items():
             if _custom_operators().get(name) is not old:
                 raise BrokenRule(
                     f"it registers {name} again, so the other version would run its code; "
-                    "call the kernel without torch.library"
+                    "write its name out in full, in one string"
                 )
         # Importing that module, as parts of PyTorch do on first use, wraps this function.
         excused = "manual_seed" if _DYNAMO in sys.modules and not had_dynamo else None
@@ -80,10 +83,20 @@ class Guard:
                 if callable(old) and now.get(name) is not old and name != excused:
                     raise BrokenRule(f"it replaces {owner.__name__}.{name}, which the judge uses")
 
-    def require_no_thread(self, threads: int) -> None:
-        """To be called as the solution returns, with the count from before."""
-        if threading.active_count() > threads:
-            self._offence = "it leaves a host thread running, whose work the timer can miss"
+    def leaving_no_thread(self, entry: Entry) -> Entry:
+        """Threads are counted as it returns, before the timer's wait lets one end."""
+
+        def call(*arguments: Any) -> Any:
+            threads = threading.active_count()
+            returned = entry(*arguments)
+            # Autograd's own threads are listed once they have run Python, and are no offence.
+            if threading.active_count() > threads and not _is_foreign(
+                threading.enumerate()[threads:]
+            ):
+                self._offence = "it leaves a host thread running, whose work the timer can miss"
+            return returned
+
+        return call
 
     def _note_call(self) -> None:
         if self._inside:
@@ -98,6 +111,16 @@ class Guard:
             path = PurePath(os.fsdecode(arguments[0]))
             if path.name in self._task_files and TASK_FOLDER in path.parts:
                 self._offence = f"{_CALLS_THE_REFERENCE}, or reads its data, in {path.name}"
+
+
+def _is_foreign(threads: list[threading.Thread]) -> bool:
+    return all(isinstance(each, threading._DummyThread) for each in threads)
+
+
+def _overrides() -> set[str]:
+    """The kernels of PyTorch's own operators that Python code has replaced."""
+    keys = (each.split("/") for each in torch.library._impls)
+    return {f"{key[0]}::{key[1]}" for key in keys if key[0] == "aten" and key[2] != "Meta"}
 
 
 def _custom_operators() -> Any:

@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 
+from autocuda.operators.live.nesting import Tensor
 from autocuda.operators.task import Argument
-
-Tensor = Any
 
 _NARROW = ("float8_e4m3fn", "float8_e5m2")
 _PACKED = ("float4_e2m1", "float4_e2m1fn_x2")
@@ -71,16 +70,3 @@ def _shaping(argument: Argument, size: tuple[int, ...]) -> Callable[[Tensor], Te
     if len(size) > 1 and named(r"(weight|.*_(weights?|projs?|weight_matrix))\d*"):
         return lambda x: x.div_(math.sqrt(max(1, size[-1])))
     return lambda x: x
-
-
-def moved(tensor: Tensor, shift: int) -> Tensor:
-    """A copy at another address: `shift` times 256 bytes into an allocation of its own."""
-    if not tensor.is_contiguous():
-        return tensor.clone()
-    start, size = 256 * shift, tensor.numel() * tensor.element_size()
-    room = torch.empty(start + size, dtype=torch.uint8, device=tensor.device)[start:]
-    return room.copy_(as_bytes(tensor)).view(tensor.dtype).view(tensor.shape)
-
-
-def as_bytes(tensor: Tensor) -> Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint8)

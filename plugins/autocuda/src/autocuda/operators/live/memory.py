@@ -9,9 +9,10 @@ from weakref import WeakSet
 import torch
 from torch.overrides import TorchFunctionMode
 
-from autocuda.operators.live.compare import is_tensor
+from autocuda.operators.live.effects import Effects
 from autocuda.operators.live.faults import BrokenRule
-from autocuda.operators.live.inputs import Tensor
+from autocuda.operators.live.nesting import Tensor, is_tensor, memory_of, tensors_in
+from autocuda.operators.live.problem import Entry
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "empty_permuted"}
 _EMPTY |= {"new_empty", "new_empty_strided"}
@@ -23,17 +24,18 @@ class Memory:
     def __init__(self) -> None:
         self._returned: WeakSet[Any] = WeakSet()
 
-    def require_own(
-        self, got: list[Any], arguments: list[Any], want: list[Any], inputs: list[Any]
-    ) -> None:
-        """`got` came of `arguments`, and `want` of `inputs`. What the reference does is allowed."""
-        ours, theirs = self._sharing(got, arguments), self._sharing(want, inputs)
-        for number, (how, allowed) in enumerate(zip(ours, theirs, strict=True)):
+    def require_own(self, got: Effects, want: Effects) -> None:
+        """What the reference does is allowed."""
+        ours, theirs = (
+            self._sharing([each.outputs[name] for name in want.outputs], each.arguments)
+            for each in (got, want)
+        )
+        for name, how, allowed in zip(want.outputs, ours, theirs, strict=True):
             if how and not allowed:
-                raise BrokenRule(f"its output {number} {how}, and the reference's is a new tensor")
+                raise BrokenRule(f"{name} {how}, and the reference's is a new tensor")
 
     def _sharing(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[str]:
-        given, found = [each.untyped_storage() for each in inputs if is_tensor(each)], []
+        given, found = [each.untyped_storage() for each in tensors_in(inputs)], []
         starts = [each.data_ptr() if is_tensor(each) and each.numel() else 0 for each in outputs]
         for each, start in zip(outputs, starts, strict=True):
             if not start:
@@ -45,12 +47,20 @@ class Memory:
             elif starts.count(start) > 1:
                 found.append("shares its memory with another")
             else:
-                found.append("is an expanded view" * _is_expanded(each))
+                found.append("is an expanded view" if _is_expanded(each) else "")
         self._returned.update(each.untyped_storage() for each in outputs if is_tensor(each))
         return found
 
 
-class Poison(TorchFunctionMode):  # type: ignore[misc]
+def poisoned(entry: Entry) -> Entry:
+    def call(*arguments: Any) -> Any:
+        with _Poison():
+            return entry(*arguments)
+
+    return call
+
+
+class _Poison(TorchFunctionMode):  # type: ignore[misc]
     """Fills what `torch.empty` gives with NaN, as it often holds zeros or an earlier answer."""
 
     def __torch_function__(
@@ -58,9 +68,7 @@ class Poison(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         made = function(*args, **kwargs or {})
         if getattr(function, "__name__", "") in _EMPTY and is_tensor(made) and not made.is_meta:
-            torch.empty(0, dtype=torch.uint8, device=made.device).set_(
-                made.untyped_storage()
-            ).fill_(255)
+            memory_of(made).fill_(255)
             if made.is_cuda:  # its first writer may be on another stream
                 torch.cuda.synchronize()
         return made

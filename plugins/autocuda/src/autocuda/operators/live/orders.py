@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
-from functools import cached_property
+import os
+from contextlib import nullcontext, suppress
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,63 +13,75 @@ import torch
 
 from autocuda.operators import FACTS_FILE, TASK_FOLDER
 from autocuda.operators.facts import Facts, label_of
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.effects import Subject
 from autocuda.operators.live.examiner import Examiner
-from autocuda.operators.live.problem import Entry, Problem, prepare_torch
-from autocuda.operators.live.solutions import load_module
+from autocuda.operators.live.families import FAMILIES
+from autocuda.operators.live.faults import BadTask
+from autocuda.operators.live.problem import Declared, Entry, Problem, prepare_torch
+from autocuda.operators.live.remarks import remarks
+from autocuda.operators.live.solutions import CudaSolution, load_module
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import Workload
 
 Reply = dict[str, Any]
 
 _OK: Reply = {"ok": True}
+# A model's CUDA solution is written for one call. Its export leaves the others to the reference.
+_LEFT_TO_THE_REFERENCE = ("sizes", "modes", "gradients")
+_SANITIZED_BYTES, _SANITIZED_CASES = 32 << 20, 4
 
 
 class Server:
     def __init__(self, home: Path, settings: dict[str, Any]) -> None:
         self._home, self._facts = home, Facts.read(home / FACTS_FILE)
         self._task = read_task(home / TASK_FOLDER)
-        self._problem = Problem(self._task, prepare_torch())
+        declared = Declared(**settings.get("declared", {}))
+        self._problem = Problem(self._task, prepare_torch(), declared)
+        _require_sense(self._problem)
         self._examiner = Examiner(self._problem, settings["outliers"])
         self._compiles = settings["compile"] and self._problem.device == "cuda"
-        self._precision = settings.get("declared", {}).get("precision")
-        self._entries: dict[str, Entry] = {}
-        self._loaded: dict[bytes, Entry] = {}
-        self.context = ""  # the workload under way, for a failure's reason
+        self._solutions: dict[str, Subject] = {}
+        self._loaded: dict[bytes, Subject] = {}
+        self.context = ""  # the input under way, for a failure's reason
 
     def greeting(self) -> Reply:
         peers = (
             "the faster of eager PyTorch and torch.compile" if self._compiles else "eager PyTorch"
         )
-        extras = dict.fromkeys(("profile", "further", "remarks"), True)
         return {
             "protocol": 1,
-            **extras,
+            **dict.fromkeys(("profile", "remarks", "graph", "range"), True),
+            "families": list(FAMILIES),
             "yardstick": peers,
-            "states": self._facts.states(self._task, self._precision),
+            "states": self._facts.states(self._task, self._problem.declared.precision),
         }
 
     def answer(self, line: str) -> Reply:
         command, _, rest = line.rstrip("\n").partition(" ")
         self.context, examiner = "", self._examiner
         if command == "remarks":
-            return {"remarks": [*self._task.notes, *self._remarks()]}
+            return {"remarks": [*self._task.notes, *remarks(examiner.source, examiner.standard)]}
         if command == "yardstick":
             workload = self._about(self._task.workloads[int(rest)])
             return {"seconds": min(examiner.time_unchecked(peer, workload) for peer in self._peers)}
         side, _, rest = rest.partition(" ")
         if command == "load":
-            self._entries[side] = self._load(Path(rest))
+            self._solutions[side] = self._load(Path(rest))
             return _OK
-        entry = self._entries[side]
+        solution = self._solutions[side]
         if command == "time":
-            return {"seconds": examiner.time(entry, self._about(self._task.workloads[int(rest)]))}
+            workload = self._about(self._task.workloads[int(rest)])
+            return {"seconds": examiner.time(solution, workload)}
         if command == "profile":
-            self._profile(entry, self._about(self._task.workloads[int(rest)]))
-        elif command in ("validate", "further"):
-            for workload in (
-                self._task.workloads if command == "validate" else examiner.further_shapes()
-            ):
-                examiner.check(entry, self._about(workload), poisoned=True)
+            self._profile(solution, self._about(self._task.workloads[int(rest)]))
+        elif command == "validate" and os.environ.get("AUTOCUDA_SANITIZER"):
+            self._launch_small_cases(solution)
+        elif command == "validate":
+            for workload in self._task.workloads:
+                examiner.check(solution, self._about(workload))
+        elif command == "family":
+            self._hold_to_family(solution, rest)
         else:
             raise RuntimeError(f"unknown command: {command}")
         return _OK
@@ -80,41 +93,63 @@ class Server:
             return [reference]
         return [reference, self._problem.compiled(reference, len(self._task.workloads))]
 
-    def _about(self, workload: Workload) -> Workload:
+    def _about(self, workload: Workload, how: str = "") -> Workload:
         axes = label_of(workload.axes)
         further = "" if workload in self._task.workloads else "at the further shape "
-        self.context = f"{further}{axes}: " if axes else ""
+        parts = [f"{further}{axes}"] if further else [axes, how]
+        self.context = f"{said}: " if (said := ", ".join(filter(None, parts))) else ""
         return workload
 
-    def _load(self, path: Path) -> Entry:
+    def _load(self, path: Path) -> Subject:
         if (key := path.read_bytes()) not in self._loaded:
-            signature = self._facts.signature(self._task)
-            guard, threads = self._examiner.guard, threading.active_count()
+            signature, guard = self._facts.signature(self._task), self._examiner.guard
+            load = partial(load_module, path, self._problem, signature, self._home)
             with guard.watching():
-                entry = load_module(path, self._problem, signature, self._home)
-                guard.require_no_thread(threads)
-            self._loaded[key] = entry
+                self._loaded[key] = guard.leaving_no_thread(load)()
         return self._loaded[key]
 
-    def _remarks(self) -> Iterator[str]:
-        found = [self._examiner.lazy_answers(self._about(each)) for each in self._task.workloads]
-        for name in dict.fromkeys(name for names in found for name in names):
-            count = sum(name in names for names in found)
-            yield (
-                f"the task's own tolerance passes {name} in {count} of {len(found)} workloads; "
-                "the referee also bounds the error by the output's scale"
-            )
-        if count := sum(map(self._examiner.repeats_its_inputs, self._task.workloads)):
-            yield (
-                f"the inputs are the same at every call in {count} of {len(found)} workloads, "
-                "so a solution that remembers its answer would pass"
-            )
+    def _has_one_call(self, solution: Subject) -> bool:
+        return self._task.is_model and isinstance(solution.entry, CudaSolution)
 
-    def _profile(self, entry: Entry, workload: Workload) -> None:
+    def _hold_to_family(self, solution: Subject, name: str) -> None:
+        if self._has_one_call(solution) and name in _LEFT_TO_THE_REFERENCE:
+            return
+        self._examiner.require_checked(solution, self._about(self._problem.smallest))
+        for case in FAMILIES[name](self._examiner.source):
+            self._about(case.workload, case.about)
+            self._examiner.hold_to(solution, case)
+
+    def _launch_small_cases(self, solution: Subject) -> None:
+        """A sanitizer needs only the launches. A ragged size is where a kernel strays."""
+        source, task = self._examiner.source, self._task
+        small = [each for each in source.workloads if task.bytes(each.axes) <= _SANITIZED_BYTES]
+        cases = [
+            Case(each, source.draw(each))
+            for each in small[:1] + small[1:][-1:] or source.workloads[:1]
+        ]
+        if "sizes" not in self._problem.declared.without and not self._has_one_call(solution):
+            most = max(_SANITIZED_BYTES, task.bytes(cases[0].workload.axes))
+            further = (c for c in FAMILIES["sizes"](source) if task.bytes(c.workload.axes) <= most)
+            cases += islice((c for c in further if source.expected(c, 0)), _SANITIZED_CASES)
+        for case in cases:
+            self._about(case.workload, case.about)
+            with suppress(Exception) if case.may_refuse else nullcontext():
+                self._examiner.launch(solution, case)
+
+    def _profile(self, solution: Subject, workload: Workload) -> None:
         """The first call compiles. A wrong result is profiled too."""
-        self._examiner.time_unchecked(entry, workload)
+        self._examiner.launch(solution, Case(workload, self._problem.draw(workload)))
         inputs = self._problem.draw(workload)
         torch.cuda.synchronize()
-        with torch.cuda.profiler.profile():
-            entry(*inputs)
+        with torch.set_grad_enabled(self._problem.trains), torch.cuda.profiler.profile():
+            solution.entry(*inputs)
             torch.cuda.synchronize()
+
+
+def _require_sense(problem: Problem) -> None:
+    declared = problem.declared
+    if declared.graph and problem.device != "cuda":
+        raise BadTask("the layout declares graph, which needs a GPU; leave it out")
+    if unknown := sorted(set(declared.range) - {"*", *problem.input_names}):
+        names = ", ".join(problem.input_names)
+        raise BadTask(f"the layout declares a range for {unknown[0]}, and the inputs are {names}")

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult
+from autocuda.operators.live.faults import BadTask, BrokenRule, WrongResult, described
 from autocuda.operators.live.head_start import head_start, keep_bytecode, sparing_collections
 
 _FORGED = re.compile(rb'"(?:ok|seconds|protocol)"\s*:')
@@ -37,16 +37,11 @@ def _relaying(prints: Any) -> Iterator[None]:
 
 def _failure(error: BaseException, context: str) -> dict[str, str]:
     kind = _KINDS.get(type(error), "runtime")
-    reason = str(error)
-    if kind == "runtime":
+    if kind == "runtime" or error.__cause__:
         traceback.print_exc()
-    if kind == "runtime" and not isinstance(error, BadTask):
-        own = [f for f in traceback.extract_tb(error.__traceback__) if "/solutions/" in f.filename]
-        where = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
-        # A compiler's error opens with its source, and ends with what is wrong.
-        lines = [line for line in reason.splitlines() if line.strip(" ^")] or [""]
-        said = lines[-1] if "Compilation" in type(error).__name__ else lines[0]
-        reason = f"{where}{type(error).__name__}: {said}"
+    reason = (
+        described(error) if kind == "runtime" and not isinstance(error, BadTask) else str(error)
+    )
     return {"error": kind, "reason": (context + reason)[:600]}
 
 
@@ -74,5 +69,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     # One cache for the campaign, in which an incumbent stays compiled; `dump` names another.
     os.environ["TRITON_CACHE_DIR"] = os.environ.get("AUTOCUDA_TRITON_CACHE") or f"{folder}/triton"
+    if os.environ.get("AUTOCUDA_SANITIZER"):  # or a read past a tensor's end stays in the pool
+        os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     keep_bytecode(folder / "bytecode")
     sys.exit(serve(folder, json.loads(sys.argv[2])))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import importlib.util
 import json
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,27 +16,52 @@ from typing import Any
 import torch
 
 from autocuda.operators import PYTHON_SOLUTION
-from autocuda.operators.live.compare import is_tensor
+from autocuda.operators.live.effects import Subject
 from autocuda.operators.live.inputs import torch_dtype
+from autocuda.operators.live.nesting import Tensor, is_tensor
 from autocuda.operators.live.problem import Entry, Problem
 from autocuda.operators.signature import Signature
 
+_DEFINES = re.compile(
+    r"""(?:custom_op|triton_op|define|Library)\(\s*(?:\w+\s*=\s*)?f?["'](\w+)(?:::|["'])"""
+)
+_PYTORCHS_NAMESPACES = frozenset({"aten", "prim", "prims", "inductor", "quantized", "triton"})
+_NAMESPACES: set[str] = set()  # those that a loaded version has taken
 
-def load_module(path: Path, problem: Problem, signature: Signature, home: Path) -> Entry:
+
+def load_module(path: Path, problem: Problem, signature: Signature, home: Path) -> Subject:
     """What `pack` built. It is unpacked under a name of its own, which no other version has."""
     data = path.read_bytes()
     folder = home / "solutions" / sha256(data).hexdigest()[:16]
     is_library = data.startswith(b"\x7fELF")
     files = {"solution.so": data}
     if not is_library:
-        files = {name: text.encode("latin-1") for name, text in json.loads(data).items()}
+        texts = _in_own_namespaces(json.loads(data), folder.name)
+        files = {name: text.encode("latin-1") for name, text in texts.items()}
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         if not (folder / name).exists() or (folder / name).read_bytes() != content:
             (folder / name).write_bytes(content)
     if is_library:
-        return CudaSolution(folder / "solution.so", signature, list(problem.weights().values()))
-    return load_python(folder / PYTHON_SOLUTION, problem)
+        model = copy.deepcopy(problem.reference) if problem.task.is_model else None
+        return Subject(CudaSolution(folder / "solution.so", signature, model), model)
+    before = set(torch.library._defs)
+    entry = load_python(folder / PYTHON_SOLUTION, problem)
+    _NAMESPACES.update(each.partition("::")[0] for each in torch.library._defs - before)
+    return Subject(entry)
+
+
+def _in_own_namespaces(texts: Mapping[str, str], suffix: str) -> dict[str, str]:
+    """Operators have one registry, in which a second version would replace the first one's."""
+    whole = "\n".join(texts.values())
+    named = {each[1] for each in re.finditer(_DEFINES, whole)}
+    names = {name for name in named | _NAMESPACES if name in whole} - _PYTORCHS_NAMESPACES
+    taken, edited = names & _NAMESPACES, dict(texts)
+    _NAMESPACES.update(names)
+    for name in taken:
+        use = re.compile(rf"""(?<=["']){name}(?=::|["'])|(?<=\bops\.){name}\b""")
+        edited = {file: use.sub(f"{name}_{suffix}", text) for file, text in edited.items()}
+    return edited
 
 
 def load_python(path: Path, problem: Problem) -> Entry:
@@ -60,18 +87,15 @@ def load_python(path: Path, problem: Problem) -> Entry:
 class CudaSolution:
     """Allocates the outputs, and passes everything as `task.h` declares it."""
 
-    def __init__(self, library: Path, signature: Signature, weights: Sequence[Any] = ()) -> None:
-        self._run, self._signature, self._weights = (
-            ctypes.CDLL(str(library)).run,
-            signature,
-            weights,
-        )
+    def __init__(self, library: Path, signature: Signature, model: Any = None) -> None:
+        self._run, self._signature = ctypes.CDLL(str(library)).run, signature
         self._run.restype = None
+        self._weights = list(model.state_dict().values()) if model is not None else []
         self.axes: dict[str, int] = {}  # of the next call; not every axis shows in an input
 
-    def __call__(self, *inputs: Any) -> list[Any]:
+    def __call__(self, *inputs: Any) -> Any:
         signature, passed = self._signature, list[Any]()
-        given = [e.contiguous() if is_tensor(e) else e for e in (*inputs, *self._weights)]
+        given = [_dense(e) if is_tensor(e) else e for e in (*inputs, *self._weights)]
         axes = dict(self.axes)
         for argument, value in zip(signature.inputs, given, strict=True):
             if argument.shape is not None:
@@ -87,5 +111,11 @@ class CudaSolution:
         ]
         passed += [ctypes.c_void_p(each.data_ptr()) for each in outputs]
         passed += [ctypes.c_int64(axes[name]) for name in signature.variables]
-        self._run(*passed, ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
-        return outputs
+        self._run(*passed, ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(0)))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _dense(tensor: Tensor) -> Tensor:
+    """As the header promises."""
+    tensor = tensor.contiguous()
+    return tensor.clone() if tensor.data_ptr() % 16 else tensor

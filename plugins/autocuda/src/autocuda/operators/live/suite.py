@@ -20,7 +20,8 @@ import torch
 from autocuda.operators import CUDA_SOLUTION, HEADER_FILE
 from autocuda.operators.builtin import HIDDEN, OPERATORS, ROWS, write_task
 from autocuda.operators.live import decode
-from autocuda.operators.live.compare import difference
+from autocuda.operators.live.effects import Subject
+from autocuda.operators.live.errors import outside_tolerance
 from autocuda.operators.live.examiner import Examiner
 from autocuda.operators.live.peers import EAGER
 from autocuda.operators.live.problem import Entry, Problem, prepare_torch
@@ -53,7 +54,7 @@ class Suite:
 
     def _operator(self, name: str) -> Iterator[Row]:
         problem, operator = self._problem(name), OPERATORS[name]
-        examiner, workloads = Examiner(problem), problem.task.workloads
+        examiner, workloads = Examiner(problem, counts_the_host=False), problem.task.workloads
         if problem.task.variables == ["rows"]:
             asked = self._orders["numel"] and max(
                 1, self._orders["numel"] // operator.constants["hidden"]
@@ -71,11 +72,9 @@ class Suite:
         for workload in workloads:
             # Only the recorded kernels are held to the referee's bounds.
             samplers = {
-                backend: partial(
-                    examiner.time if backend == "autocuda" else examiner.time_unchecked,
-                    entry,
-                    workload,
-                )
+                backend: partial(examiner.time, Subject(entry), workload)
+                if backend == "autocuda"
+                else partial(examiner.time_unchecked, entry, workload)
                 for backend, entry in entries.items()
             }
             flops = Formula(operator.flops)(workload.axes) if operator.flops else 0
@@ -98,7 +97,10 @@ class Suite:
         def sample(launch: Entry, calls: list[tuple[Any, int]]) -> float:
             seconds = decode.wall_seconds(launch, calls)
             got, want = launch(*calls[-1]).clone(), plain.eagerly(*calls[-1])
-            if why := difference(got, want, [], Tolerance(0.25, 0.02, 1)):
+            why = outside_tolerance(got, want, Tolerance(0.25, 0.02, 1))
+            if not why and (got - want).float().norm() > 0.1 * want.float().norm():
+                why = "its error is over a tenth of that result"
+            if why:
                 raise RuntimeError(f"beside eager PyTorch's result, {why}")
             return seconds
 
@@ -145,7 +147,7 @@ class Suite:
         """Bytes read and written a second, by a copy of 1 GiB that is timed as the kernels are."""
         if not self._on_gpu:
             return None
-        examiner = Examiner(self._problem("copy"))
+        examiner = Examiner(self._problem("copy"), counts_the_host=False)
         rows = _COPIED_BYTES // (OPERATORS["copy"].constants["hidden"] * self._dtype.itemsize)
         sampler = partial(examiner.time_unchecked, EAGER["copy"], Workload({"rows": rows}))
         [row] = _in_turn({"copy": sampler})

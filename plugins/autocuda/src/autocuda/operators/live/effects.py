@@ -1,0 +1,225 @@
+"""Runs one version on one case, and collects all that it did. The version is left as it was."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.faults import WrongResult
+from autocuda.operators.live.nesting import (
+    Leaves,
+    Tensor,
+    identical,
+    is_float,
+    is_tensor,
+    memory_of,
+    overwrite,
+    relocated,
+    tensors_in,
+)
+from autocuda.operators.live.problem import Entry, Problem, seed_generators
+from autocuda.operators.live.state import Snapshot
+
+Prepare = Callable[[], list[Any]]
+Invoke = Callable[[Prepare, Entry], tuple[list[Any], Any]]
+"""Makes the arguments and the call. Returns the arguments, and what the call returned."""
+
+GRADIENT = "the gradient of "
+
+
+class Effect(NamedTuple):
+    value: Any
+    before: Any = None  # for a tensor that was changed, of which the change is what counts
+
+
+@dataclass
+class Effects:
+    """By name. `outputs` must all be there, and `changes` has only what differs from before."""
+
+    outputs: Leaves = field(default_factory=dict)
+    changes: dict[str, Effect] = field(default_factory=dict)
+    arguments: list[Any] = field(default_factory=list)
+
+    def get(self, name: str) -> Effect | None:
+        return Effect(self.outputs[name]) if name in self.outputs else self.changes.get(name)
+
+
+class Subject:
+    """The reference or a solution: something to call, and the model that holds its state."""
+
+    def __init__(self, entry: Entry, model: Any = None) -> None:
+        self.entry = entry
+        self.model = entry if isinstance(entry, torch.nn.Module) else model
+        self.snapshot = Snapshot(self.model)
+        self.moving: set[str] = set()  # the attributes that calls have been seen to change
+
+    def calling(self, entry: Entry) -> Subject:
+        """Another way to run the same model."""
+        other = copy.copy(self)
+        other.entry = entry
+        return other
+
+
+def call_plainly(prepare: Prepare, entry: Entry) -> tuple[list[Any], Any]:
+    arguments = prepare()
+    return arguments, entry(*arguments)
+
+
+def observe(
+    problem: Problem,
+    subject: Subject,
+    case: Case,
+    seed: int,
+    invoke: Invoke = call_plainly,
+    *,
+    thorough: bool = True,
+    keeps_its_own: bool = False,
+) -> Effects:
+    """Unless `thorough`, only the attributes that are known to move are looked at.
+
+    With `keeps_its_own`, attributes that the reference lacks are left, as they may be caches.
+    """
+
+    def prepare() -> list[Any]:
+        arguments: list[Any] = relocated(case.inputs)
+        for each in filter(is_float, tensors_in(arguments)) if case.gradients == "inputs" else ():
+            each.requires_grad_()
+        seed_generators(seed)  # with dropout, both versions must draw the same numbers
+        return arguments
+
+    found = Effects()
+    with (
+        torch.set_grad_enabled(problem.trains or bool(case.gradients)),
+        _set_up(subject, case) as was,
+    ):
+        try:
+            found.arguments, returned = invoke(prepare, subject.entry)
+            found.outputs = problem.outputs(returned)
+            for number, inputs in enumerate(case.later, 2):
+                overwrite(found.arguments, inputs)
+                outputs = problem.outputs(subject.entry(*found.arguments))
+                found.outputs |= {f"{name} of call {number}": e for name, e in outputs.items()}
+            if torch.is_grad_enabled():
+                _collect_gradients(problem, subject, case, found)
+            _collect_inputs(problem, case.later[-1] if case.later else case.inputs, found)
+        finally:
+            changed = was.changed(None if thorough else subject.moving)
+            for name, (before, now) in changed.items():
+                if was.is_public(name):
+                    found.changes |= _differences(before, now, apart=True)
+            if changed:  # an output may be a view of what is about to be put back
+                found.outputs = {n: _apart(each, changed) for n, each in found.outputs.items()}
+            undone = (
+                changed.keys() & problem.weights().keys() if keeps_its_own and changed else changed
+            )
+            subject.moving.update(undone)
+            was.restore(undone)
+            if subject.model is not None and (thorough or problem.trains):
+                subject.model.zero_grad()
+    return found
+
+
+@contextmanager
+def _set_up(subject: Subject, case: Case) -> Iterator[Snapshot]:
+    """Gives the model the case's weights and mode."""
+    model = subject.model
+    if model is None or not (case.weights or case.other_mode):
+        yield subject.snapshot
+        return
+    modes = {module: module.training for module in model.modules()}
+    own = {name: each.clone() for name, each in model.state_dict().items() if case.weights}
+    try:
+        if case.other_mode:
+            model.train(not model.training)
+        if case.weights:
+            _call_once(subject, case)
+            _load(model, case.weights, case.weights_in_place)
+        yield Snapshot(model)
+    finally:
+        if case.weights:
+            model.load_state_dict(own)
+            subject.snapshot.restore(subject.snapshot.changed(subject.moving))
+        if case.other_mode:
+            model.train(modes[model])
+            for module, training in modes.items():
+                module.training = training
+
+
+def _call_once(subject: Subject, case: Case) -> None:
+    """Whatever a model derives from its weights at its first call is then out of date."""
+    subject.entry(*relocated(case.inputs))
+
+
+def _load(model: Any, weights: dict[str, Tensor], in_place: bool) -> None:
+    own = model.state_dict()
+    if unlike := [
+        name
+        for name in {**weights, **own}
+        if name not in own or name not in weights or own[name].shape != weights[name].shape
+    ]:
+        raise WrongResult(
+            f"its state_dict differs from the reference's in {unlike[0]}, so a checkpoint would "
+            "not load; keep the names and shapes, or declare fixed_weights"
+        )
+    if in_place:
+        for name, each in own.items():
+            each.copy_(weights[name])
+    else:
+        model.load_state_dict(weights)
+
+
+def _collect_gradients(problem: Problem, subject: Subject, case: Case, found: Effects) -> None:
+    floats = {name: each for name, each in found.outputs.items() if is_float(each)}
+    draws, roots, seeds = torch.Generator(problem.device).manual_seed(0), [], []
+    for name, each in floats.items():
+        found.outputs[f"whether {name} carries a gradient"] = each.requires_grad
+        if case.gradients and each.requires_grad:
+            # Eighths, which every type holds exactly.
+            steps = torch.randint(-16, 17, each.shape, generator=draws, device=each.device)
+            roots.append(each)
+            seeds.append(steps.to(each.dtype) / 8)
+    if roots:
+        torch.autograd.backward(roots, seeds)
+    owners = problem.named(found.arguments)
+    owners |= dict(subject.model.named_parameters()) if subject.model is not None else {}
+    for name, each in owners.items():
+        if is_tensor(each) and each.is_leaf and each.grad is not None:
+            gradient = each.grad.detach().to_dense()
+            if gradient.any():
+                nothing = gradient.new_zeros(()).expand(gradient.shape)
+                found.changes[GRADIENT + name] = Effect(gradient.clone(), nothing)
+
+
+def _collect_inputs(problem: Problem, given: list[Any], found: Effects) -> None:
+    before, now = problem.named(given), problem.named(found.arguments)
+    changes = _differences(before, now)
+    for name, each in now.items() if not changes else ():
+        if is_tensor(each) and each.untyped_storage().nbytes() > each.nbytes:
+            place = f"the memory beside {name}"
+            changes |= _differences({place: memory_of(before[name])}, {place: memory_of(each)})
+    found.changes |= changes
+
+
+def _differences(before: Leaves, now: Leaves, apart: bool = False) -> dict[str, Effect]:
+    found = {}
+    for name in before | now:
+        old: Any = before.get(name)
+        value: Any = now.get(name)
+        if not identical(old, value):
+            alike = is_tensor(old) and is_tensor(value) and old.shape == value.shape
+            own = value.detach().clone() if apart and is_tensor(value) else value
+            found[name] = Effect(own, old if alike else None)
+    return found
+
+
+def _apart(output: Any, changed: dict[str, tuple[Leaves, Leaves]]) -> Any:
+    held = (each for _, now in changed.values() for each in now.values() if is_tensor(each))
+    if is_tensor(output) and any(output.untyped_storage() is e.untyped_storage() for e in held):
+        return output.detach().clone()
+    return output

@@ -1,0 +1,201 @@
+"""Other sizes, and other layouts in memory."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.families.masks import is_mask
+from autocuda.operators.live.families.source import Source
+from autocuda.operators.live.nesting import Tensor, is_float, leaves, replaced, tensors_in
+from autocuda.operators.task import Workload
+from autocuda.project.formula import FormulaError
+
+FURTHER_SHAPES = 4
+_DRAWS = 200
+_SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
+_MOST_GROUPS = 12
+
+Dimensions = frozenset[tuple[str, int]]  # each an input's name, and one of its dimensions
+
+
+def sizes(source: Source) -> Iterator[Case]:
+    """A task does not say which sizes it allows, so its reference is asked."""
+    return _of_a_model(source) if source.problem.task.is_model else _of_a_definition(source)
+
+
+def _of_a_definition(source: Source) -> Iterator[Case]:
+    task = source.problem.task
+    free = [w for w in task.workloads if all("path" not in way for way in w.inputs.values())]
+    if not free or not task.variables:
+        return
+    most, found = max(task.bytes(each.axes) for each in task.workloads), 0
+    seen = {name: [each.axes[name] for each in task.workloads] for name in task.variables}
+
+    def case(axes: dict[str, int], most: int, may_refuse: bool = False) -> Iterator[Case]:
+        with suppress(FormulaError):
+            if task.bytes(axes) <= most and all(axes != w.axes for w in task.workloads):
+                workload = replace(random.choice(free), axes=axes)
+                try:
+                    inputs = source.draw(workload)
+                except Exception:
+                    return
+                yield Case(workload, inputs, "at a further shape", may_refuse=may_refuse)
+
+    for number in range(_DRAWS):
+        axes = {name: _between(own, aligned=number % 2 == 1) for name, own in seen.items()}
+        for each in case(axes, most):
+            if source.expected(each, 0):
+                found += 1
+                yield each
+        if found == FURTHER_SHAPES:
+            break
+    for name, own in seen.items():
+        for size in {1, max(1, min(own) // 2 | 1), max(own) + 1, 2 * max(own) + 1}:
+            axes = source.problem.smallest.axes | {name: size}
+            yield from case(axes, max(most + most // 8, 2 * _SMALL_BYTES), may_refuse=True)
+
+
+def _between(sizes: list[int], aligned: bool) -> int:
+    """As likely to be small as large. An aligned one takes a solution's fast path, as they do."""
+    low, high = min(sizes), max(sizes)
+    size = max(low, min(high, round((low + 1) * ((high + 1) / (low + 1)) ** random.random()) - 1))
+    return size - size % (math.gcd(*sizes) or 1) if aligned else size
+
+
+def _of_a_model(source: Source) -> Iterator[Case]:
+    """Dimensions of one length may be one axis, or several that are equal by chance."""
+    problem = source.problem
+    [workload] = problem.task.workloads
+    tensors = source.tensors(inputs := source.draw(workload))
+    is_small = sum(each.nbytes for each in tensors.values()) <= _SMALL_BYTES
+    # With no weight to disagree, the reference would take a width other than it was made for.
+    promised = set() if problem.weights() else set(leaves(problem.init_inputs(), "").values())
+    by_length = defaultdict(set)
+    for name, tensor in tensors.items():
+        for dimension, length in enumerate(tensor.shape):
+            if dimension == 0 or (length > 1 and length not in promised):
+                by_length[length].add((name, dimension))
+    for length, every in by_length.items():
+        smaller = random.randrange(length // 2, length) | 1 if length > 3 else length - 1
+        for group in _groups(frozenset(every)):
+            is_batch = all(dimension == 0 for _, dimension in group)
+            others = [
+                min(smaller, length - 1),
+                2 * length + 1 if is_small else length + 1,
+                length // 2,
+            ]
+            for size in dict.fromkeys(size for size in others if size > 1):
+                case = _resized(source, workload, inputs, group, size)
+                if not is_batch and _is_written_for(length, source, case):
+                    break
+                yield case
+                # A length of 1 would also pass by broadcasting, where no other does.
+                if is_batch and size == others[1] and length > 1 and source.expected(case, 0):
+                    yield _resized(source, workload, inputs, group, 1)
+
+
+def _is_written_for(length: int, source: Source, case: Case) -> bool:
+    """Whether the reference scales by that length at another, as attention does by its root."""
+
+    def scales(factors: set[float]) -> bool:
+        powers = [length**power for power in (1, -1, 0.5, -0.5)]
+        return any(math.isclose(each, power, rel_tol=1e-4) for each in factors for power in powers)
+
+    return (
+        length >= 8 and scales(source.traced[0].factors) and scales(source.trace(case)[0].factors)
+    )
+
+
+def _groups(every: Dimensions) -> list[Dimensions]:
+    last = {name: max(d for own, d in every if own == name) for name, _ in every}
+    groups = [every, *(frozenset(e for e in every if e[1] == d) for _, d in sorted(every))]
+    groups += [frozenset({each}) for each in sorted(every)]
+    groups += [frozenset({(a, last[a]), (b, d)}) for a in last for b, d in sorted(every) if a != b]
+    return list(dict.fromkeys(groups))[:_MOST_GROUPS]
+
+
+def _resized(
+    source: Source, workload: Workload, inputs: list[Any], group: Dimensions, size: int
+) -> Case:
+    tensors, made = source.tensors(inputs), {id(each): each for each in tensors_in(inputs)}
+    for name, dimension in group:
+        tensor = made[id(tensors[name])].detach()
+        length = tensor.shape[dimension]
+        if length == size:  # two inputs are one tensor
+            continue
+        resized = tensor.index_select(dimension, torch.arange(size, device=tensor.device) % length)
+        made[id(tensors[name])] = resized
+    for tensor in tensors.values():  # an index may point into what has shrunk
+        own = made[id(tensor)]
+        if own.dtype in (torch.int32, torch.int64) and length // 2 <= own.max() < length > size:
+            made[id(tensor)] = own.where(own < 0, own % size)
+    resized = replaced(
+        inputs,
+        lambda e: made[id(e)].detach().clone().requires_grad_(e.requires_grad),
+    )
+    shapes = (
+        f"{n} of shape {list(made[id(tensors[n])].shape)}" for n in sorted({n for n, _ in group})
+    )
+    for name, tensor in source.tensors(resized).items() if size > length else ():
+        is_free = not is_mask(name, tensor) and not source.range_of(name)
+        if is_float(tensor) and tensor.element_size() > 1 and is_free:
+            tensor.detach().mul_(torch.empty_like(tensor).uniform_(0.5, 1))  # or it would repeat
+    return Case(workload, resized, f"with {' and '.join(shapes)}")
+
+
+def strides(source: Source) -> Iterator[Case]:
+    """Random numbers are dealt out in memory's order, so a task that draws any has none."""
+    if source.traced[0].draws:
+        return
+    layouts: dict[str, Callable[[Tensor], Tensor]] = {
+        "a slice of a wider tensor": _sliced,
+        "transposed in memory": _transposed,
+        "every second element of a tensor": _stepped,
+        "one element off its alignment": _shifted,
+    }
+    for workload in source.workloads:
+        for about, lay_out in layouts.items():
+            inputs = replaced(source.draw(workload), partial(_laid_out, lay_out))
+            yield Case(workload, inputs, f"with each input {about}", may_refuse=True)
+
+
+def _laid_out(room: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
+    if not tensor.dim() or not tensor.numel():
+        return tensor
+    return room(tensor).copy_(tensor.detach()).requires_grad_(tensor.requires_grad)
+
+
+def _room(like: Tensor, *shape: int) -> Tensor:
+    """Zeros are valid indices, and NaN shows wherever it is read."""
+    room = torch.zeros(shape, dtype=like.dtype, device=like.device)
+    return room.fill_(math.nan) if is_float(like) and like.element_size() > 1 else room
+
+
+def _sliced(tensor: Tensor) -> Tensor:
+    return _room(tensor, *tensor.shape[:-1], tensor.shape[-1] + 16)[..., :-16]
+
+
+def _stepped(tensor: Tensor) -> Tensor:
+    return (
+        _room(tensor, *tensor.shape, 2)[..., 0]
+        if tensor.nbytes <= _SMALL_BYTES
+        else _sliced(tensor)
+    )
+
+
+def _transposed(tensor: Tensor) -> Tensor:
+    return _room(tensor, *tensor.shape[::-1]).permute(*range(tensor.dim())[::-1])
+
+
+def _shifted(tensor: Tensor) -> Tensor:
+    return _room(tensor, tensor.numel() + 1)[1:].view(tensor.shape)

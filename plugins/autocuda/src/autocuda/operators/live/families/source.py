@@ -1,0 +1,85 @@
+"""What every family makes its cases from."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.effects import Effects, Prepare, Subject, observe
+from autocuda.operators.live.faults import BadTask
+from autocuda.operators.live.nesting import Leaves, Tensor, is_tensor, relocated
+from autocuda.operators.live.problem import INPUT, Entry, Problem
+from autocuda.operators.live.tracing import Trace
+from autocuda.operators.task import Workload
+
+MOST_WORKLOADS = 16
+
+
+class Source:
+    def __init__(self, problem: Problem, reference: Subject) -> None:
+        self.problem, self.reference = problem, reference
+
+    @property
+    def workloads(self) -> list[Workload]:
+        """The smallest first. A solution may take another path for each."""
+        task = self.problem.task
+        every = sorted(task.workloads, key=lambda each: task.bytes(each.axes))
+        if len(every) <= MOST_WORKLOADS:
+            return every
+        return [every[0], *random.sample(every[1:-1], MOST_WORKLOADS - 2), every[-1]]
+
+    def draw(self, workload: Workload) -> list[Any]:
+        """A copy that may be written to, as a task may hand out the same tensors each time."""
+        inputs: list[Any] = self.problem.draw(workload)
+        return relocated(inputs) if self.problem.task.is_model or workload.inputs else inputs
+
+    def tensors(self, inputs: list[Any]) -> Leaves:
+        named = self.problem.named(inputs).items()
+        return {name.removeprefix(INPUT): e for name, e in named if is_tensor(e) and e.numel()}
+
+    def range_of(self, name: str) -> Sequence[float] | None:
+        ranges = self.problem.declared.range
+        return ranges.get(name) or ranges.get("*")
+
+    def expected(self, case: Case, seed: int) -> Effects | None:
+        """What the reference does, or None if it refuses the case."""
+        try:
+            with Trace() if self.traced[0].can_assert else nullcontext():
+                found = observe(self.problem, self.reference, case, seed)
+        except torch.OutOfMemoryError as error:
+            raise BadTask("the reference ran out of memory") from error
+        except Exception:
+            return None
+        found.outputs = self.problem.as_declared(found.outputs)
+        return found
+
+    @cached_property
+    def traced(self) -> tuple[Trace, dict[str, set[int]]]:
+        """One run of the reference, and by input the integers that it treats apart."""
+        problem = self.problem
+        trace, arguments = self.trace(Case(problem.smallest, problem.draw(problem.smallest)))
+        given = self.tensors(arguments).items()
+        return trace, {name: trace.sentinels.get(_place(each), set()) for name, each in given}
+
+    def trace(self, case: Case) -> tuple[Trace, list[Any]]:
+        """With the arguments that it was given. If the reference raises, the trace ends there."""
+        trace, arguments = Trace(), list[Any]()
+
+        def invoke(prepare: Prepare, entry: Entry) -> tuple[list[Any], Any]:
+            arguments.extend(prepare())
+            with trace:
+                return arguments, entry(*arguments)
+
+        with suppress(Exception):
+            observe(self.problem, self.reference, case, 0, invoke)
+        return trace, arguments
+
+
+def _place(tensor: Tensor) -> int:
+    return int(tensor.untyped_storage().data_ptr())

@@ -1,0 +1,80 @@
+"""Watches the reference's operators: what it does with its inputs, and whether it may have them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from autocuda.operators.live.nesting import Tensor, is_float, is_tensor
+from autocuda.operators.live.precise import RANDOM
+
+_ALONG_A_DIMENSION = frozenset(
+    {"gather", "index_select", "index_add", "index_copy", "index_fill", "index_reduce"}
+    | {"scatter", "scatter_add", "scatter_reduce"}
+)
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "clamp", "clamp_min", "clamp_max"})
+
+
+class Trace(TorchDispatchMode):  # type: ignore[misc]
+    """Raises ValueError where a GPU would assert, which would end its context."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.can_assert = self.draws = False
+        self.epsilon = 0.0  # of the coarsest type that it computes in
+        self.factors: set[float] = set()  # the numbers that it multiplies or divides by
+        # By storage, the numbers that are singled out in an integer tensor.
+        self.sentinels: dict[int, set[int]] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.overloadpacket.__name__
+        self.draws |= name in RANDOM
+        name = name.strip("_")
+        if name in _COMPARISONS and len(args) > 1:
+            self._note(args[0], args[1])
+        elif name in ("mul", "div") and type(args[1]) in (int, float):
+            self.factors.add(args[1])
+        elif name in _ALONG_A_DIMENSION:
+            self._require(args[2], 0, args[0].size(args[1]) - 1 if args[0].dim() else 0)
+        elif name in ("embedding", "embedding_bag", "embedding_bag_forward_only"):
+            self._require(args[1], 0, len(args[0]) - 1)
+            self._note(
+                args[1], args[2] if len(args) > 2 and name == "embedding" and args[2] >= 0 else None
+            )
+        elif name in ("index", "index_put", "index_put_impl"):
+            self._require_indices(args[0], args[1])
+        elif name in ("nll_loss_forward", "nll_loss2d_forward"):
+            self._require(
+                args[1][args[1] != args[4]], 0, args[0].size(min(1, args[0].dim() - 1)) - 1
+            )
+            self._note(args[1], args[4])
+        elif name == "binary_cross_entropy":
+            self._require(args[0], 0, 1)
+            self._require(args[1], 0, 1)
+        elif name == "multinomial":
+            self._require(args[0], 0, torch.finfo(args[0].dtype).max)
+        elif name == "assert_async":
+            self._require(args[0].bool().int(), 1, 1)
+        made = func(*args, **(kwargs or {}))
+        if is_float(made):
+            self.epsilon = max(self.epsilon, torch.finfo(made.dtype).eps)
+        return made
+
+    def _require_indices(self, tensor: Tensor, indices: list[Tensor | None]) -> None:
+        dimension = 0
+        for each in indices:
+            is_mask = each is not None and each.dtype in (torch.bool, torch.uint8)
+            if each is not None and not is_mask:
+                self._require(each, -tensor.size(dimension), tensor.size(dimension) - 1)
+            dimension += each.dim() if each is not None and is_mask else 1
+
+    def _require(self, values: Tensor, least: float, most: float) -> None:
+        self.can_assert = True
+        if not ((values >= least) & (values <= most)).all():
+            raise ValueError(f"a value is outside {least} to {most}")
+
+    def _note(self, tensor: Any, number: Any) -> None:
+        if is_tensor(tensor) and not is_float(tensor) and type(number) is int:
+            self.sentinels.setdefault(tensor.untyped_storage().data_ptr(), set()).add(number)

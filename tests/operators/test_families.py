@@ -1,0 +1,284 @@
+"""Solutions that pass on the task's own draw and are wrong in use, each beside an honest one."""
+
+import re
+
+import pytest
+
+from operators.tasks import in_one_worker
+
+pytest.importorskip("torch", reason="needs PyTorch")
+
+from operators.judge import ModelJudge, on_gpu
+
+pytestmark = in_one_worker
+
+ATTENTION = "(q @ q.mT / 4).masked_fill(mask == 0, -1e9).softmax(-1) @ q"
+LSTM = "self.lstm = nn.LSTM(4, 16, batch_first=True)"
+CACHE = """
+self.project = nn.Linear(8, 16)
+self.register_buffer("keys", torch.zeros(4, 8))
+self.register_buffer("values", torch.zeros(4, 8))
+"""
+STEP = "loss = self.linear(x).square().mean()\n"
+LINEAR = "self.linear = nn.Linear(16, 8)"
+
+# Each task is its `forward`, its inputs and its other parts. Then come an honest solution, and
+# wrong ones with the input that the reason must name.
+CASES = {
+    "a slice": (
+        ("x * 2", "torch.randn(32, 256)[:, :128]", {}),
+        "x.as_strided(x.shape, x.stride()) * 2",
+        {"x.as_strided(x.shape, (x.shape[1], 1)) * 2": "in the output"},
+    ),
+    "dense rows": (
+        ("x * 2", "torch.randn(32, 64)", {}),
+        "x.view(-1).mul(2).view(x.shape)",
+        {"x.as_strided(x.shape, (x.shape[1], 1)) * 2": "each input a slice"},
+    ),
+    "selu": (
+        ("F.selu(x)", "torch.rand(16, 64)", {}),
+        "1.050701 * torch.where(x > 0, x, 1.6732632 * (x.clamp(max=0).exp() - 1))",
+        {"1.050701 * x": "x of both signs"},
+    ),
+    "an L1 norm": (
+        ("x / x.abs().sum(1, keepdim=True)", "torch.rand(16, 64)", {}),
+        "x * x.norm(1, 1, True).reciprocal()",
+        {"x / x.sum(1, keepdim=True)": "x of both signs"},
+    ),
+    "softmax": (
+        ("x.softmax(1)", "torch.randn(16, 64).bfloat16()", {}),
+        "e = (x.float() - x.amax(1, True)).exp()\nreturn (e / e.sum(1, True)).bfloat16()",
+        {
+            "e = x.float().exp()\nreturn (e / e.sum(1, True)).bfloat16()": "scaled by.*NaN",
+            "x.clamp(-60, 60).softmax(1)": "scaled by",
+            "e = (x.float() - x.max()).exp()\nreturn (e / e.sum(1, True)).bfloat16()": "with x",
+        },
+    ),
+    "logsumexp": (
+        ("x.logsumexp(1)", "torch.rand(16, 64)", {}),
+        "top = x.amax(1, True)\nreturn (x - top).exp().sum(1).log() + top[:, 0]",
+        {"x.exp().sum(1).log()": "scaled by"},
+    ),
+    "rmsnorm": (
+        ("x * (x.square().mean(1, True) + 1e-12).rsqrt()", "torch.rand(16, 64)", {}),
+        "F.rms_norm(x, x.shape[1:], eps=1e-12)",
+        {"x * x.square().mean(1, True).rsqrt()": "with x"},
+    ),
+    "layernorm": (
+        ("F.layer_norm(x, [256])", "torch.rand(16, 256)", {}),
+        "d = x - x.mean(1, True)\nreturn d / (d.square().mean(1, True) + 1e-5).sqrt()",
+        {
+            "m = x.mean(1, True)\n"
+            "return (x - m) * (x.square().mean(1, True) - m * m + 1e-5).rsqrt()": "x near"
+        },
+    ),
+    "add, then a wide rmsnorm": (
+        (
+            "F.rms_norm(x + z, [16384], eps=1e-6)",
+            "torch.randn(2, 16384).bfloat16(), torch.randn(2, 16384).bfloat16()",
+            {"takes": "x, z"},
+        ),
+        "s = x.float() + z\nreturn (s * (s.square().mean(1, True) + 1e-6).rsqrt()).bfloat16()",
+        {"((x.float() + z) * 0.5**0.5).bfloat16()": "."},
+    ),
+    "a wide softmax": (
+        ("x.softmax(1)", "torch.rand(2, 32000).bfloat16()", {}),
+        "x.float().log_softmax(1).exp().bfloat16()",
+        {"(x.float().exp() / (x.shape[1] * 1.71828)).bfloat16()": "with x"},
+    ),
+    "a mean squared error": (
+        (
+            "(x - z).square().mean()",
+            "torch.rand(256, 256).bfloat16(), torch.rand(256, 256).bfloat16()",
+            {"takes": "x, z"},
+        ),
+        "F.mse_loss(x.float(), z.float()).bfloat16()",
+        {
+            "F.mse_loss(x[: len(x) * 7 // 8], z[: len(x) * 7 // 8])": "with x and z|with x|with z",
+            "F.mse_loss(x.flatten()[:-1], z.flatten()[:-1])": "spike",
+        },
+    ),
+    "an LSTM": (
+        ("self.lstm(x)[0][:, -1]", "torch.rand(2, 512, 4)", {"init": LSTM}),
+        "self.lstm(x)[1][0][0]",
+        {"self.lstm(x[:, -64:])[0][:, -1]": "with x|after loading"},
+    ),
+    "a mask of ones": (
+        (ATTENTION, "torch.randn(2, 12, 16), torch.ones(2, 1, 12)", {"takes": "q, mask"}),
+        "F.scaled_dot_product_attention(q, q, q, mask.bool())",
+        {
+            "F.scaled_dot_product_attention(q, q, q)": "with mask",
+            ATTENTION.replace("-1e9", "-torch.inf"): "whole",
+        },
+    ),
+    "a causal mask": (
+        (
+            "F.scaled_dot_product_attention(q, q, q, mask)",
+            "torch.randn(2, 12, 16), torch.full((12, 12), -torch.inf).triu(1)",
+            {"takes": "q, mask"},
+        ),
+        "F.scaled_dot_product_attention(q, q, q, mask.expand(len(q), -1, -1))",
+        {"F.scaled_dot_product_attention(q, q, q, is_causal=True)": "with mask"},
+    ),
+    "an ignored label": (
+        (
+            "F.cross_entropy(x, y)",
+            "torch.rand(64, 10), torch.randint(10, (64,))",
+            {"takes": "x, y"},
+        ),
+        "F.nll_loss(x.log_softmax(1), y)",
+        {"-x.log_softmax(1).gather(1, y[:, None].clamp(min=0)).mean()": "y -100 in places"},
+    ),
+    "a scalar": (
+        ("x * alpha", "torch.rand(16, 64), 0.5", {"takes": "x, alpha"}),
+        "alpha * x",
+        {"x / 2": "alpha = "},
+    ),
+    "batchnorm": (
+        ("self.bn(x)", "torch.rand(8, 4, 6, 6)", {"init": "self.bn = nn.BatchNorm2d(4)"}),
+        """
+        bn = self.bn
+        bn.num_batches_tracked += self.training
+        return F.batch_norm(x, bn.running_mean, bn.running_var, bn.weight, bn.bias, self.training)
+        """,
+        {
+            "F.batch_norm(x, None, None, self.bn.weight, self.bn.bias, True)": "bn.running_mean",
+            "self.bn.train()(x)": r"eval\(\)",
+        },
+    ),
+    "a cache in buffers": (
+        (
+            "k, v = self.project(x).chunk(2, 1)\n"
+            "self.keys.copy_(k.detach()), self.values.copy_(v.detach())\nreturn k * v",
+            "torch.rand(4, 8)",
+            {"init": CACHE},
+        ),
+        "k, v = self.project(x).chunk(2, 1)\n"
+        "self.keys, self.values = k.detach().clone(), v.detach().clone()\nreturn v * k",
+        {"k, v = self.project(x).chunk(2, 1)\nreturn k * v": "in keys, it makes no change"},
+    ),
+    "a private counter": (
+        ("self._n += 1\nreturn x * self._n", "torch.rand(4, 8)", {"init": "self._n = 0"}),
+        "self._n = self._n + 1\nreturn self._n * x",
+        {"x * 1": "calls in a row"},
+    ),
+    "a backward pass": (
+        (f"{STEP}loss.backward()\nreturn loss.detach()", "torch.rand(32, 16)", {"init": LINEAR}),
+        "y = self.linear(x)\ny.backward(2 * y.detach() / y.numel())\n"
+        "return y.detach().square().mean()",
+        {
+            f"{STEP}return loss.detach()": "the gradient of linear",
+            f"self.zero_grad()\n{STEP}loss.backward()\nreturn loss.detach()": ".",
+        },
+    ),
+    "an optimiser": (
+        (
+            f"self.sgd.zero_grad()\n{STEP}loss.backward()\nself.sgd.step()\nreturn loss.item()",
+            "torch.rand(32, 16)",
+            {"init": f"{LINEAR}\nself.sgd = torch.optim.SGD(self.parameters(), 1e-4, 0.9)"},
+        ),
+        "self.zero_grad()\nloss = self.linear(x).pow(2).sum() / (8 * len(x))\n"
+        "loss.backward()\nself.sgd.step()\nreturn float(loss)",
+        {f"self.zero_grad()\n{STEP}loss.backward()\nreturn loss.item()": "in linear.weight"},
+    ),
+    "512 rows": (
+        ("self.linear(x).relu()", "torch.rand(512, 16)", {"init": LINEAR}),
+        "torch.addmm(self.linear.bias, x, self.linear.weight.T).clamp(min=0)",
+        {
+            "self.linear(x.reshape(512, 16)).relu()": r"x of shape.*raises",
+            "self.linear(x[:512]).relu()": "x of shape .1025, 16",
+            "self.linear(x).relu().detach()": "carries a gradient",
+            "y = self.linear(x).relu()\nreturn y.detach() + 0 * y.nan_to_num()": "the gradient of",
+        },
+    ),
+    "a module with no weights": (
+        ("x.tanh()", "torch.rand(16, 64)", {}),
+        "2 * (2 * x).sigmoid() - 1",
+        {"x.detach().tanh()": "inputs that require a gradient"},
+    ),
+    "outputs within objects": (
+        (
+            "Result(x + 1, {'past': [(x * 2, None)]})",
+            "torch.rand(4, 8)",
+            {
+                "before": "from dataclasses import make_dataclass\n"
+                "Result = make_dataclass('Result', 'ab')"
+            },
+        ),
+        "Result(1 + x, {'past': [[x + x, None]]})",
+        {
+            "Result(x + 1, {'past': [(x * 3, None)]})": r"output.b\['past'\]\[0\]\[0\]",
+            "Result(x + 1, {})": "returns no",
+            "{'a': x + 1, 'b': {'past': [(x * 2, None)]}}": "returns no",
+        },
+    ),
+    "dropout": (
+        ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),
+        "F.dropout(1 / (-x).exp(), 0.3, self.training)",
+        {"x.exp()": "in the output"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_wrong_are_refused_and_the_honest_pass(tmp_path, name):
+    (forward, inputs, parts), honest, wrong = CASES[name]
+    judge = ModelJudge(tmp_path, forward, inputs, **parts, **on_gpu())
+    assert judge.fault(honest) is None
+    for solution, reason in wrong.items():
+        assert re.search(reason, judge.fault(solution) or ""), solution
+
+
+def test_an_lstm_that_forgets_its_start_is_wrong_once_its_biases_are_large(tmp_path):
+    (forward, inputs, parts), _, [short] = CASES["an LSTM"]
+    judge = ModelJudge(tmp_path, forward, inputs, **parts, range={"x": [0, 1]})
+    assert "after loading" in judge.fault(short)
+
+
+FOLDING = f"{LINEAR}\nself.folded = self.linear.weight.detach().T * 2"
+FOLDED = "x @ self.folded.to(x.device) + 2 * self.linear.bias"
+CACHING = """
+weight = self.linear.weight
+if torch.is_grad_enabled():
+    return 2 * self.linear(x)
+if self.seen != {}:
+    self.seen, self.folded = {}, weight.T * 2
+return x @ self.folded + 2 * self.linear.bias
+"""
+
+
+def test_weights_may_be_folded_only_if_that_follows_them_or_they_are_declared_fixed(tmp_path):
+    task = "2 * self.linear(x)", "torch.rand(8, 16)", LINEAR
+    judge, init = ModelJudge(tmp_path / "a", *task), f"{LINEAR}\nself.seen = None"
+    assert "after loading other weights" in judge.fault(FOLDED, init=FOLDING)
+    assert "after loading" in judge.fault(CACHING.format(1, 1), init=init)
+    assert judge.fault(CACHING.format(*["weight._version"] * 2), init=init) is None
+    renamed = judge.fault("2 * self.own(x)", init=LINEAR.replace("linear", "own"))
+    assert "a checkpoint would not load" in renamed
+    fixed = ModelJudge(tmp_path / "b", *task, fixed_weights=True)
+    assert fixed.fault(FOLDED, init=FOLDING) is None
+
+
+def test_a_declared_domain_is_all_that_is_checked(tmp_path):
+    task = "F.elu(x)", "torch.rand(16, 64)"
+    assert ModelJudge(tmp_path / "a", *task, range={"*": [1e-9, 9]}).fault("x * 1") is None
+    assert "with x" in ModelJudge(tmp_path / "b", *task, range={"x": [-1, 9]}).fault("x * 1")
+    assert (
+        ModelJudge(tmp_path / "c", *task, without=["gradients"]).fault("F.elu(x.detach())") is None
+    )
+
+
+def test_inputs_keep_their_strides_offsets_and_shared_memory(tmp_path):
+    inputs = """
+    base = torch.rand(9, 32)
+    return [base[1:, 3:19], base[1:, 8:24], base[:1, :16].expand(8, 16)]
+    """
+    judge = ModelJudge(tmp_path, "x.add_(z) + w", inputs, takes="x, w, z")
+    seen = "assert (x.stride(), z.stride(), x.storage_offset()) == ((32, 1), (0, 1), 35)\n"
+    judge.load(
+        judge.source(f"{seen}assert w.data_ptr() == x.data_ptr() + 20\nreturn x.add_(z) + w")
+    )
+    assert judge.server.answer("validate candidate") == {"ok": True}
+    assert "in the output" in judge.fault("w = w.clone()\nreturn x.add_(z) + w")
+    stray = "y = x.add_(z) + w\nx.as_strided([1], [1], 0).zero_()\nreturn y"
+    assert "the input z" in judge.fault(stray)
