@@ -17,7 +17,7 @@ def clocked(toy, card):
     """Each run sets the card's clock to its kernel's `mhz`."""
     setting = f"echo ${{mhz:-1500}} > {card.root}/new; mv {card.root}/new {card.root}/mhz"
     toy.commit({"bench.sh": f"{TOY['bench.sh']}{setting}; sleep 0.08\n"})
-    toy.start()
+    toy.start("--max-pairs", "12")
 
 
 def retries(trial):

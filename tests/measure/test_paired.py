@@ -29,7 +29,9 @@ def test_one_process_alternates_and_a_fresh_one_confirms(own, tmp_path):
     assert [first, "validate", "candidate"] in journal
     for process in (first, second):
         order = [w[2] for w in journal if w[:2] == [process, "time"] and w[3] == "0"][2:]
-        assert sorted(order[::2]) == sorted(order[1::2]) == ["candidate"] * 2 + ["incumbent"] * 2
+        turns = {tuple(order[at : at + 4]) for at in range(0, len(order) - 3, 4)}
+        one, other = "candidate", "incumbent"
+        assert turns and turns <= {(one, other, other, one), (other, one, one, other)}
     assert own.run("finish")["states"]["own T=F32"]["of_limit"] == pytest.approx(0.5)
 
 

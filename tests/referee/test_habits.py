@@ -48,7 +48,7 @@ def test_one_command_checks_and_times_from_a_subfolder_with_its_own_environment(
     assert toy.trial("small=5 answer=0")["status"] == "validation_error"
     assert toy.read(tmp_path / "runs").count("\n") == 1
     assert toy.trial("small=5")["status"] == "improved"
-    assert toy.read(tmp_path / "runs").count("\n") == 1 + 2 * (6 + 6)
+    assert toy.read(tmp_path / "runs").count("\n") == 1 + 2 * 60
 
 
 def test_set_up_runs_once_in_each_copy_and_again_after_it_failed(toy, tmp_path):
@@ -127,7 +127,7 @@ def test_only_the_best_block_size_counts(toy):
 def test_wall_time(toy):
     toy.commit({"kernel.sh": KERNEL + "nap=0.15\n", "bench.sh": ". ./built.sh; sleep $nap\n"})
     with_layout(toy, METRIC, "wall")
-    assert toy.start()["baseline"]["states"]["toy"]["after"] >= 0.15
+    assert toy.start("--max-pairs", "18")["baseline"]["states"]["toy"]["after"] >= 0.15
     assert toy.trial("nap=0")["status"] == "improved"
 
 

@@ -118,7 +118,7 @@ def test_two_campaigns_never_measure_at_once(tmp_path):
     files = TOY | {"bench.sh": alone + TOY["bench.sh"], "project-layout.md": LAYOUT}
     projects = [Project(tmp_path / name, files) for name in "ab"]
     for project in projects:
-        project.start()
+        project.start("--max-pairs", "12")
         project.write({"kernel.sh": KERNEL + "small=5\n"})
     processes = [project.spawn("trial", "-m", "x", "--json") for project in projects]
     assert [json.loads(p.communicate()[0])["status"] for p in processes] == ["improved"] * 2

@@ -159,4 +159,4 @@ def test_only_the_benchmarks_of_the_edited_files_are_run(toy):
 def test_max_pairs_bounds_the_sampling(toy):
     toy.start("--max-pairs", "12")
     trial = toy.trial("small=5")
-    assert (trial["status"], trial["pairs"]) == ("improved", 4)
+    assert (trial["status"], trial["pairs"]) == ("improved", 6)  # after 6 in the first stage

@@ -78,7 +78,8 @@ def test_the_interval_holds_in_spite_of_peeking():
 
 
 def test_a_clear_answer_stops_early_and_no_answer_stops_at_sixty_runs():
-    assert [len(stage.rounds) for stage in contest(0, [2], 0.01)[1].stages] == [6, 6]
+    assert [len(stage.rounds) for stage in contest(0, [0.9], 0.01)[1].stages] == [6]
+    assert [len(stage.rounds) for stage in contest(0, [3], 0.01)[1].stages] == [6, 24]
     assert sum(WHOLE_RUN_LOOKS.first[-1:] + WHOLE_RUN_LOOKS.confirming[-1:]) == 60
     assert len(contest(0, [1], 0.2)[1].stages[0].rounds) == 34
 

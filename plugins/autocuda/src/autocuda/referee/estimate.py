@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean
+from statistics import fmean, stdev
 
 TRIM = 0.2
 """The share of pairs dropped at each end, so that a burst of load moves nothing."""
@@ -58,11 +58,31 @@ class Evidence:
     overall: Estimate  # the mean over states, and so the geometric mean of their speed-ups
     states: dict[str, Estimate]
 
+    def replacing(self, states: Mapping[str, Estimate], weights: Mapping[str, float]) -> Evidence:
+        """With other estimates for some states. Their errors add up, as they may move together."""
+        merged = self.states | dict(states)
+        shift = weighted_mean({s: e.gain - self.states[s].gain for s, e in merged.items()}, weights)
+        error = weighted_mean({s: states[s].error if s in states else 0 for s in merged}, weights)
+        return Evidence(self.overall.plus(shift, error), merged)
+
 
 def weighted_mean(values: Mapping[str, float], weights: Mapping[str, float]) -> float:
     """Over states. One that has no weight counts once."""
     total = sum(weights.get(state, 1) for state in values)
     return sum(value * weights.get(state, 1) for state, value in values.items()) / total
+
+
+def middle(values: Sequence[float]) -> list[float]:
+    """What trimming leaves, in order."""
+    cut = int(TRIM * len(values))
+    return sorted(values)[cut : len(values) - cut]
+
+
+def gain_in_means(before: Sequence[float], after: Sequence[float]) -> Estimate:
+    """From paired times with none trimmed. The error is the delta method's."""
+    old, new = fmean(before), fmean(after)
+    spread = stdev(b / old - a / new for b, a in zip(before, after, strict=True))
+    return Estimate(math.log(old / new), spread / math.sqrt(len(after)), len(after) - 1)
 
 
 def weigh(
@@ -73,8 +93,7 @@ def weigh(
     The overall error comes from each round's mean, since states of one round may move together.
     """
     count = len(next(iter(gains.values())))
-    cut = int(TRIM * count)
-    kept = count - 2 * cut
+    kept = count - 2 * int(TRIM * count)
 
     def error(clipped: Sequence[float]) -> float:
         centre = fmean(clipped)
@@ -82,9 +101,9 @@ def weigh(
 
     states, columns = {}, []
     for state, values in gains.items():
-        middle = sorted(values)[cut : count - cut]
-        columns.append([min(max(x, middle[0]), middle[-1]) for x in values])
-        states[state] = Estimate(fmean(middle), error(columns[-1]), kept - 1)
+        usual = middle(values)
+        columns.append([min(max(x, usual[0]), usual[-1]) for x in values])
+        states[state] = Estimate(fmean(usual), error(columns[-1]), kept - 1)
     rows = (dict(zip(gains, row, strict=True)) for row in zip(*columns, strict=True))
     rounds = [weighted_mean(row, weights or {}) for row in rows]
     gain = weighted_mean({state: e.gain for state, e in states.items()}, weights or {})

@@ -7,12 +7,14 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
+from functools import partial
+from statistics import fmean, median
 from typing import Any
 
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, Round
-from autocuda.referee.estimate import Estimate, Evidence, weigh
+from autocuda.referee.estimate import Estimate, Evidence, gain_in_means, weigh
 from autocuda.referee.limits import KEPT, Limits
+from autocuda.referee.slow_runs import SlowRuns, Times, own_slow_runs
 from autocuda.referee.verdict import ALPHA, FIRST_STAGE_CAUTION, Decision, Rules
 
 Sampler = Callable[[Sequence[str]], Round]
@@ -20,6 +22,7 @@ Sampler = Callable[[Sequence[str]], Round]
 
 FEWEST_ROUNDS = 3
 _FIRST_STAGE_SHARE = 2 / 3  # of the time budget
+_RUNS_TO_KEEP = 30  # miss what happens in a tenth of the runs 1 time in 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Looks:
 
     first: tuple[int, ...]
     confirming: tuple[int, ...]
+    search_seconds: float = math.inf  # what a keep may spend on looking for rare slow runs
 
     def up_to(self, pairs: int | None) -> Looks:
         """A plan for that many pairs in all, whose looks double."""
@@ -38,11 +42,11 @@ class Looks:
             early = (self.first[0] << step for step in range(last.bit_length()))
             return (*(count for count in early if count < last), last)
 
-        return Looks(doubling(pairs - pairs // 3), doubling(pairs // 3))
+        return replace(self, first=doubling(pairs - pairs // 3), confirming=doubling(pairs // 3))
 
 
 WHOLE_RUN_LOOKS = Looks((6, 10, 16, 24, 34), (6, 10, 16, 26))
-PAIRED_LOOKS = Looks((4, 8, 16, 32, 64, 128), (4, 8, 16, 32, 64))
+PAIRED_LOOKS = Looks((4, 8, 16, 32, 64, 128), (4, 8, 16, 32, 64), search_seconds=1)
 
 
 def looks_for(paired: bool) -> Looks:
@@ -73,6 +77,7 @@ class Samples:
     scoring: Scoring = field(default_factory=Scoring)
     rounds: list[Round] = field(default_factory=list)
     alpha: float = ALPHA  # of the look at which sampling ended, for intervals that allow for it
+    earlier: list[Round] = field(default_factory=list)  # the stage before, for its slow runs
     _order: list[str] = field(default_factory=list)
 
     def take(self, sampler: Sampler, sides: Sequence[str], rng: random.Random) -> None:
@@ -88,8 +93,8 @@ class Samples:
         while len(self.rounds) < (rounds if time.monotonic() < deadline else FEWEST_ROUNDS):
             self.take(sampler, sides, random.Random())
 
-    def evidence(self, over: str = INCUMBENT) -> Evidence:
-        """The candidate's gain over another side."""
+    def usual(self, over: str = INCUMBENT) -> Evidence:
+        """The candidate's gain over another side, with both sides' outliers trimmed."""
         gains = {}
         for state in self.rounds[0][over]:
             sign = -1 if state in self.scoring.higher_is_better else 1
@@ -99,6 +104,36 @@ class Samples:
             ]
         return weigh(gains, self.scoring.weights)
 
+    def evidence(self, over: str = INCUMBENT) -> Evidence:
+        """The same, but by mean times in the states where a side has slow runs of its own."""
+        return self.usual(over).replacing(self._counted(over), self.scoring.weights)
+
+    def slow_runs(self, side: str, other: str) -> dict[str, SlowRuns]:
+        return own_slow_runs(self._times(side, other), self._times(other, side))
+
+    def in_means(self, state: str, over: str = INCUMBENT) -> Estimate:
+        return gain_in_means(self._time(over, state), self._time(CANDIDATE, state))
+
+    def _counted(self, over: str) -> dict[str, Estimate]:
+        def recurring(side: str, other: str) -> dict[str, Estimate]:
+            found = self.slow_runs(side, other)
+            return {s: self.in_means(s, over) for s in found if found[s].recurring}
+
+        # Being rid of slow runs is a gain, so it must not make the gain look less sure.
+        usual, rid = self.usual(over).states, recurring(over, CANDIDATE)
+        shown = {s: e for s, e in rid.items() if e.low(self.alpha) > usual[s].low(self.alpha)}
+        return shown | recurring(CANDIDATE, over)
+
+    def _times(self, side: str, other: str) -> Times:
+        """In the states that both sides have: a yardstick may lack some."""
+        first = self.rounds[0]
+        return {state: self._time(side, state) for state in first[side] if state in first[other]}
+
+    def _time(self, side: str, state: str) -> list[float]:
+        """The very first round is left out, as it may fill a cache."""
+        values = [r[side][state] for r in self.earlier + self.rounds][1:]
+        return [1 / x for x in values] if state in self.scoring.higher_is_better else values
+
     def typical(self, side: str) -> dict[str, float]:
         return {s: median(r[side][s] for r in self.rounds) for s in self.rounds[0].get(side, {})}
 
@@ -106,6 +141,10 @@ class Samples:
         """The figures of a ledger record."""
         evidence = self.evidence()
         before, after = self.typical(INCUMBENT), self.typical(CANDIDATE)
+        for state in self._counted(INCUMBENT):
+            power = -1 if state in self.scoring.higher_is_better else 1
+            before[state] = fmean(self._time(INCUMBENT, state)) ** power
+            after[state] = fmean(self._time(CANDIDATE, state)) ** power
         states = {
             state: {"before": before[state], "after": after[state], **self._figures(estimate)}
             for state, estimate in evidence.states.items()
@@ -150,17 +189,23 @@ class Contest:
             return decision
         left = max(budget - (self.clock() - began), budget * (1 - _FIRST_STAGE_SHARE))
         looks = plan.confirming[-1:] if self._size_unproven else plan.confirming
-        second = self._stage(fresh(), looks, left)
+        sampler = fresh()
+        deadline = self.clock() + left
+        second = self._stage(sampler, looks, left)
         if second.status not in KEPT:
             return replace(second, reason=f"not confirmed in a fresh process: {second.reason}")
+        second = self._search(sampler, plan, deadline)
+        if second.status not in KEPT:
+            return second
         if self._size_unproven:
             both = Samples(self.scoring, self.stages[0].rounds + self.stages[1].rounds)
-            found = self.rules.decide(both.evidence(), self.stages[0].alpha, last=True)
+            found = self.rules.decide(both.usual(), self.stages[0].alpha, last=True)
             decision = found or self._unclear(len(both.rounds), self.clock() - began >= budget)
         return second if decision.status == "improved" else decision
 
     def _stage(self, sampler: Sampler, looks: tuple[int, ...], budget: float) -> Decision:
-        second, samples = bool(self.stages), Samples(self.scoring)
+        second = bool(self.stages)
+        samples = Samples(self.scoring, earlier=self.stages[0].rounds if second else [])
         self.stages.append(samples)
         deadline, unspent = self.clock() + budget, ALPHA
         while True:
@@ -174,7 +219,7 @@ class Contest:
             unspent -= samples.alpha
             if count >= FEWEST_ROUNDS:
                 found = self.rules.decide(
-                    samples.evidence(),
+                    samples.usual(),
                     samples.alpha,
                     last=last,
                     sign_only=second or last,
@@ -185,6 +230,45 @@ class Contest:
                     return found
             if last:
                 return self._unclear(count, late)
+
+    def _search(self, sampler: Sampler, plan: Looks, deadline: float) -> Decision:
+        """Goes on with a confirming stage that has passed, so that rare slow runs can show.
+
+        The smaller the gain, the rarer the slow runs that would undo it, and the longer this looks.
+        """
+        samples, most = self.stages[-1], plan.first[-1] + plan.confirming[-1]
+        margin = math.expm1(min(samples.usual().overall.gain, math.log(2)))
+        until = self.clock() + plan.search_seconds
+        while (count := len(samples.earlier + samples.rounds)) < most and self.clock() < deadline:
+            if self.clock() >= until:  # only a keep that is in doubt is worth more time
+                if self._final().status != "unchanged":
+                    break
+            elif round(count * margin) >= _RUNS_TO_KEEP and not samples.slow_runs(
+                CANDIDATE, INCUMBENT
+            ):
+                break
+            samples.take(sampler, [INCUMBENT, CANDIDATE], self.rng)
+        return self._final()
+
+    def _final(self) -> Decision:
+        """The confirming stage's test once more, with the candidate's own slow runs counted."""
+        samples = self.stages[-1]
+        evidence, slow = samples.evidence(), samples.slow_runs(CANDIDATE, INCUMBENT)
+        decide = partial(self.rules.decide, alpha=samples.alpha, last=True, sign_only=True)
+        found = decide(evidence) or Decision("unchanged", "further runs did not confirm its gain")
+        if not slow:
+            return found
+        # Too few for an interval, these count for just the time that they took.
+        few = {s: replace(samples.in_means(s), error=0) for s in slow if not slow[s].recurring}
+        evidence = evidence.replacing(few, self.scoring.weights)
+        unsafe = [state for state in slow if not self.rules.clears(evidence, state)]
+        worst = min(unsafe or slow, key=lambda state: evidence.states[state].gain)
+        seen, in_spite = f"in {worst}, {slow[worst]}", decide(evidence)
+        if found.status == "regressed":
+            return replace(found, reason=f"{found.reason}; {seen}")
+        if found.status in KEPT and in_spite and in_spite.status in KEPT and not unsafe:
+            return replace(found, reason=f"{found.reason}, although {seen}")
+        return Decision("unchanged", f"{seen}, so its mean time may be worse")
 
     def _unclear(self, count: int, late: bool) -> Decision:
         budget = f"the time budget of {self.rules.limits.budget:g} s"

@@ -56,7 +56,7 @@ class Rules:
         if overall.high(alpha) < floor:
             return Decision("regressed", f"{_percent(-overall.gain)} slower overall")
 
-        cleared = last or all(e.low(_CLEARED) >= state_floor for e in against_best.values())
+        cleared = last or all(self.clears(evidence, state) for state in evidence.states)
         if gain := self._gain(evidence, alpha * caution, sign_only):
             return gain if cleared else None
         hopeless = self._hopeless(evidence)
@@ -72,6 +72,11 @@ class Rules:
             return Decision("unchanged", f"{_percent(-overall.gain)} slower overall")
         wanted = f"{limits.min_gain * 100:g}% overall, or {limits.state_gain * 100:g}% in a state"
         return Decision("unchanged", f"any gain is under {wanted}")
+
+    def clears(self, evidence: Evidence, state: str) -> bool:
+        """Whether the state is shown to be within its limit."""
+        against_best = evidence.states[state].plus(*self.deficits.get(state, (0, 0)))
+        return against_best.low(_CLEARED) >= -math.log1p(self.limits.state_loss)
 
     def deficits_after(self, evidence: Evidence) -> dict[str, list[float]]:
         """Where each state stands against its best, once this candidate is kept."""
