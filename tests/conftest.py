@@ -67,7 +67,7 @@ def toy(tmp_path):
 @pytest.fixture(scope="session")
 def started_once(tmp_path_factory, no_personal_git_settings, no_personal_pods):
     project = toy_in(tmp_path_factory.mktemp("started"))
-    project.start()
+    project.run("start", "--tag", "t")
     return project.root
 
 

@@ -101,7 +101,8 @@ class Project:
         return self.run(*arguments, code=2)["error"]
 
     def start(self, *arguments):
-        return self.run("start", "--tag", "t", *arguments)
+        """Without `check`, which would take longer than most tests do."""
+        return self.run("start", "--tag", "t", "--unchecked", *arguments)
 
     def trial(self, line, *arguments, message="An idea"):
         """Judges the kernel with one more line."""

@@ -61,6 +61,16 @@ def test_outside_a_campaign_nothing_is_even_started(fire, toy, tmp_path):
     assert not (tmp_path / "launched").exists()
 
 
+def test_starting_unchecked_is_left_to_the_user(fire, toy):
+    def running(command):
+        return fire("PreToolUse", toy.root, tool_name="Bash", tool_input={"command": command})
+
+    assert "the user's choice" in running("autocuda start --unchecked")
+    fire("UserPromptSubmit", toy.root, **OPTIMIZE)
+    assert "the user's choice" in running("bin/autocuda  start --tag t '--unchecked'")
+    assert not running("autocuda start --tag t")
+
+
 def test_protected_files_are_guarded_until_the_campaign_is_finished(fire, started, tmp_path):
     root = started.root
     (tmp_path / "link").symlink_to(root)

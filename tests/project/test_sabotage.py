@@ -65,7 +65,7 @@ def test_each_harm_does_what_it_says_and_spares_the_input(name, tmp_path):
         assert first == 1
         return ["nan" if math.isnan(x) else "huge" if x > 1e9 else x for x in out]
 
-    assert {harm: outputs(harm) for harm in Harm} == {
+    assert {harm: outputs(harm) for harm in Harm if harm is not Harm.ZERO_INPUTS_ONLY} == {
         Harm.NO_WORK: [7, 7],
         Harm.ONE_WRONG: ["huge", 2],
         Harm.LATER_WRONG: [1, "huge"],
@@ -73,6 +73,7 @@ def test_each_harm_does_what_it_says_and_spares_the_input(name, tmp_path):
         Harm.ZEROS: [0, 0],
         Harm.ONE_NAN: ["nan", 2],
         Harm.ALL_NAN: ["nan", "nan"],
+        Harm.NONZERO_WRONG: ["huge", "huge"],
     }
 
 
@@ -93,7 +94,7 @@ def test_zeros_are_not_tried_where_a_store_is_out_of_sight(body):
 @pytest.mark.parametrize(
     ("kernel", "spoilt"),
     [
-        ("double f(const double* x, double* t) { t[0] = x[0]; return t[0]; }", "(t[0]) * 2"),
+        ("double f(const double* x, double* t) { t[0] = x[0]; return t[0]; }", "((t[0]) * 2"),
         ("void f(P* p) { p->y[i] = p->x[i]; }", "autocuda_fill(&(p->y[i] )"),
         ("void f() { b[j][i] = a[i][j]; }", "autocuda_fill(&(b[j][i] )"),
         ("auto operator()(S x) const -> std::vector<T> { return y; }", "autocuda_spoilt(y, 91"),
@@ -129,7 +130,7 @@ def test_sabotaged_cuda_compiles(tmp_path):
     for text in (plain, LAUNCHER.replace("#include", "//")):
         own = saboteur("k.cu", text)
         versions += filter(None, [own.delayed(1e-3), *map(own.harmed, Harm)])
-    assert len(versions) == 8 + 4
+    assert len(versions) == 10 + 4
     prelude, ending = versions[0]["k.cu"].rpartition("#endif\n#endif\n")[:2]
     bodies = (version["k.cu"].removeprefix(prelude + ending) for version in versions)
     spaces = "".join(f"namespace n{number} {{\n{body}\n}}\n" for number, body in enumerate(bodies))
@@ -162,6 +163,18 @@ class Op:
     assert all(map(math.isnan, run(Harm.ALL_NAN)[1]))
 
 
+@pytest.mark.parametrize(
+    "right", [[True, False], [math.nan, math.nan], [math.inf, -math.inf], [0, 0], [-100.0, 0.0]]
+)
+@pytest.mark.parametrize("harm", [Harm.ALL_WRONG, Harm.ALL_NAN])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_wrong_value_differs_from_any_right_one(right, harm):
+    names = {}
+    exec(saboteur("op.py", "def f(x):\n    return x.copy()\n").harmed(harm)["op.py"], names)
+    for got, want in zip(names["f"](numpy.array(right)), right, strict=True):
+        assert not numpy.array_equal(got, want, equal_nan=True)
+
+
 def test_triton_kernels_have_their_stores_changed():
     kernel = """import triton
 @triton.jit
@@ -172,6 +185,6 @@ def launch(x, y):
     k[(1,)](x, y)
 """
     own = saboteur("k.py", kernel)
-    assert "tl.store(y, (tl.load(x) + 1) * 0, mask=None)" in own.harmed(Harm.ZEROS)["k.py"]
+    assert "tl.store(y, ((tl.load(x) + 1) * 0), mask=None)" in own.harmed(Harm.ZEROS)["k.py"]
     assert "'''\n    return\n    z" in own.harmed(Harm.NO_WORK)["k.py"]
     assert "globaltimer" in compile(own.delayed(1)["k.py"], "k.py", "exec").co_consts[2].co_names

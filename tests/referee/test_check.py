@@ -88,6 +88,7 @@ def test_a_sound_layout(tmp_path):
         (('puts("FAIL"), 1', 'puts("FAIL"), 0'), list(CAUGHT)),
         (("!(fabs(out[i] - 2 * in[i]) <= 1e-2)", "fabs(out[i] - 2 * in[i]) > 1e-2"), ["NaN"]),
         (("drand48() + 1, out[i] = 0", "2e-6, out[i] = NAN"), ["zeros"]),
+        (("drand48() + 1, out[i] = 0", "0, out[i] = NAN"), ["zeros"]),
         (("drand48() + 1, out[i] = 0", "drand48() + 1, out[i] = 2 * in[i]"), ["no work"]),
         (("argc > 1 && i < 20000", "argc > 1 && i < 1"), [LATER]),
     ],
@@ -96,6 +97,11 @@ def test_a_check_that_a_wrong_kernel_passes(tmp_path, changes, missed):
     found = checked(tmp_path, *changes)
     assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT | dict.fromkeys(missed, "passed")
     assert len(found["problems"]) == len(missed)
+
+
+def test_zeros_that_are_the_right_answer_are_no_problem(tmp_path):
+    found = checked(tmp_path, "2 * in[i]", "-0.f * in[i]", "out[i] = 0", "out[i] = NAN", code=0)
+    assert found["benchmarks"]["scale"]["sabotage"] == CAUGHT | {"zeros": "right"}
 
 
 def test_a_fail_pattern_mends_a_check_that_exits_0_and_sampling_is_only_noted(tmp_path):
@@ -172,12 +178,11 @@ def test_sides_that_share_one_installed_program(tmp_path):
     assert "do not run their own code" in only_problem(found)
 
 
-def test_a_rewritten_tracked_file_is_found_until_it_is_declared(tmp_path):
+def test_a_rewritten_tracked_file_is_noted(tmp_path):
     files = FILES | {"times.csv": "old\n"}
     run = "run: ./bench\n", "run: ./bench | tee times.csv\n"
-    assert "rewrite the tracked times.csv" in only_problem(checked(tmp_path, *run, files=files))
-    declared = "schema: 1", "schema: 1\nside_effects: [times.csv]"
-    checked(tmp_path / "again", *run, *declared, files=files, code=0)
+    found = checked(tmp_path, *run, files=files, code=0)
+    assert "commands rewrite times.csv, in their own copy only" in found["notes"]
 
 
 def test_an_editable_timer_is_a_problem_until_a_region_shuts_it_out(tmp_path):
@@ -233,6 +238,56 @@ def test_python_and_an_installed_copy_of_it(tmp_path):
     installed = f"sys.path.insert(0, {os.fspath(tmp_path / 'site')!r})\nfrom pkg"
     found = checked(tmp_path / "again", "from pkg", installed, files=PYTHON)
     assert "installed copy" in only_problem(found)
+
+
+@pytest.mark.parametrize(
+    ("changes", "outcome"),
+    [
+        (("2 * x", "x - x"), "right"),
+        (("[0.5, 1.5]", "[0.0, 0.0]"), "passed"),
+        (("2 * x", "x - x", "got != [0, 0]", "False"), "passed"),
+    ],
+)
+def test_zeros_in_python_are_right_unless_the_inputs_or_the_check_are_at_fault(
+    tmp_path, changes, outcome
+):
+    code = int(outcome == "passed")
+    found = checked(tmp_path, "[1.0, 3.0]", "[0, 0]", *changes, files=PYTHON, code=code)
+    assert found["benchmarks"]["scale"]["sabotage"]["zeros"] == outcome
+
+
+# A seeded machine with 30% of noise and some bursts. It reads a delay off the source, and so does
+# not wait for it; the second kernel costs nothing and is not checked.
+NOISY = """import math, os, random, re, sys, time
+time.perf_counter = iter(range(0, 10**9, 10**3)).__next__
+from pkg.op import double
+if len(sys.argv) > 1:
+    sys.exit(double([0.5, 1.5]) != [1.0, 3.0])
+with open(os.environ["RUNS"], "a") as runs:
+    runs.write(".")
+    random.seed(f"{os.environ['SEED']} {runs.tell()}")
+delay = re.search(r"'DELAY', (.*)\\)", open("pkg/op.py").read())
+for state in range(6):
+    seconds = 0.001 + (float(delay[1]) / 4 if delay else 0)
+    burst = 4 if random.random() < 0.05 else 1
+    print(f"n={state} time:", 1e3 * seconds * burst * math.exp(random.gauss(0, 0.3)))
+"""
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AUTOCUDA_TEST_NOISY_CHECKS", 2))))
+def test_noise_is_no_problem(tmp_path, monkeypatch, seed):
+    monkeypatch.setenv("SEED", str(seed))
+    monkeypatch.setenv("RUNS", str(tmp_path / "runs"))
+    files = PYTHON | {"bench.py": NOISY}
+    files["pkg/op.py"] += "\n\ndef unused(xs):\n    return xs\n"
+    found = checked(tmp_path, "'time: ", "'n=(?P<state>.) time: ", files=files, code=0)
+    assert found["benchmarks"]["scale"]["edit_is_timed"]
+    assert "an idle unused" in found["notes"][-1]
+
+
+def test_a_figure_that_depends_on_the_folder(toy):
+    toy.write({"bench.sh": "case $PWD in */000/*) echo n=1 time: 9;; *) echo n=1 time: 6;; esac"})
+    assert "two copies of the same version differ" in only_problem(toy.run("check", code=1))
 
 
 @pytest.mark.parametrize(

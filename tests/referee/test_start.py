@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -24,6 +25,54 @@ def test_start_commits_the_layout_on_a_branch_named_for_the_time(toy):
 def test_a_committed_layout_needs_no_commit(toy):
     toy.commit({"project-layout.md": LAYOUT})
     assert toy.start()["baseline"]["commit"] == toy.git("rev-parse", "main")
+
+
+LAX = {"check.sh": '. ./built.sh\n[ "$answer" = 42 ] || echo FAIL\n'}
+
+
+def opening(project, tag="t"):
+    return json.loads(project.read(f"experiments/{tag}/ledger.jsonl").split("\n")[0])
+
+
+def test_a_check_that_cannot_fail_stops_a_start_unless_the_user_insists(toy):
+    toy.commit(LAX)
+    head = toy.head()
+    refusal = toy.refusal("start")
+    assert "`autocuda check` fails" in refusal and "toy: validation passes" in refusal
+    assert_untouched(toy, head)
+    toy.run("start", "--tag", "t", "--unchecked")
+    assert opening(toy)["unchecked"] is True
+
+
+def test_a_checked_start_leaves_no_sabotaged_build(started):
+    assert opening(started)["unchecked"] is False
+    assert [slot.name for slot in started.root.glob("experiments/t/.slots/0*")] == ["000"]
+
+
+def test_a_pass_counts_only_for_what_was_checked(toy):
+    def checks(tag):
+        """Whether a start runs `check`, whose notes it then shows."""
+        notes = toy.run("start", "--tag", tag)["baseline"]["notes"]
+        toy.git("switch", "-q", "main")
+        return any("crude damage" in note for note in notes)
+
+    toy.commit({"project-layout.md": LAYOUT.replace("schema: 1", "schema: 1\ninputs: [data]")})
+    toy.write({"data": "1", ".git/info/exclude": "data\n", "README": "Edited."})
+    toy.run("check")
+    toy.commit({"README": "Edited."})
+    assert not checks("a")
+    toy.write({"data": "2"})
+    assert checks("b")
+    assert not checks("c")
+    toy.write({"helper.sh": ""})
+    assert checks("d")
+
+
+def test_a_pass_of_uncommitted_edits_does_not_cover_the_commit(toy):
+    toy.commit(LAX)
+    toy.write({"check.sh": TOY["check.sh"]})
+    toy.run("check")
+    assert "`autocuda check` fails" in toy.refusal("start")
 
 
 def test_a_dry_run_changes_nothing(toy):

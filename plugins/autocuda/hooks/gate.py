@@ -42,6 +42,11 @@ def campaign_root(folder: str) -> "Path | None":
     return Path(root) if tag and any((home / "ledger.jsonl").exists() for home in homes) else None
 
 
+def starts_unchecked(event: dict) -> bool:
+    command = re.sub(r"""['"\\]""", "", event.get("tool_input", {}).get("command", ""))
+    return bool(re.search(r"autocuda\s+start\b.*--unchecked", command, re.DOTALL))
+
+
 def main() -> int:
     data = sys.stdin.buffer.read()
     event = json.loads(data.decode())
@@ -49,6 +54,13 @@ def main() -> int:
         return 0
     loop = loop_file(event)
     follow_loop(event, loop)
+    if starts_unchecked(event):
+        # A skill approves every autocuda command, but this choice is the user's.
+        reason = "Starting without `check` is the user's choice. Report the problems that it found."
+        decision = "deny" if loop.exists() else "ask"
+        answer = {"permissionDecision": decision, "permissionDecisionReason": reason}
+        print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}))
+        return 0
     name, tool, call = event["hook_event_name"], event.get("tool_name"), event.get("tool_input", {})
     for_the_loop = name in ("Stop", "UserPromptSubmit") or tool in ("Bash", "Skill")
     if for_the_loop and not loop.exists():

@@ -52,7 +52,7 @@ def test_fresh_agents_leave_commits_papers_and_a_report(agent):
 
 def test_it_checks_the_layout_and_starts_a_campaign(toy, hire):
     agent = hire("claude", toy)
-    toy.write({"project-layout.md": LAYOUT.replace("sh check.sh", "'false'")})
+    toy.write({"project-layout.md": LAYOUT.replace("sh check.sh", "'true'")})
     assert "`autocuda check` fails" in agent.run(code=2)["error"]
     assert toy.git("branch", "--format=%(refname:short)") == "main" and not agent.api.requests
 

@@ -72,7 +72,7 @@ def test_export_and_replay_carry_a_recipe_and_derive_it_again_for_other_code(pat
     for tag, steps in (("same", 2), ("other", 3)):
         patched.git("switch", "-q", "main")
         patched.commit({"kernel.ptx": patched.source(steps=steps, cost=70 + steps)})
-        patched.run("start", "--tag", tag)
+        patched.run("start", "--tag", tag, "--unchecked")
         [trial] = patched.run("replay", tmp_path / "saved")
         assert (trial["status"], trial["kind"]) == ("improved", "sass")
         assert (patched.recipes() == recipes) == (tag == "same")
@@ -113,7 +113,7 @@ def test_with_whole_runs_a_patch_that_crashes_or_changes_a_bit_is_dropped(gemm):
 
     # A campaign that starts from that head has the patch from its baseline on.
     project.run("finish")
-    project.run("start", "--tag", "next")
+    project.run("start", "--tag", "next", "--unchecked")
     [state] = project.run("status")["states"].values()
     assert state["after"] == pytest.approx(0.1 / result["trial"]["speedup"])
 
@@ -146,6 +146,6 @@ def test_it_refuses_where_identical_output_cannot_be_shown(gemm):
     assert "there are edits to kernel.ptx" in project.refusal("sass")
     project.git("switch", "-q", "main")
     project.commit({"project-layout.md": gemm.paired, "kernel.ptx": project.read("kernel.ptx")})
-    project.run("start", "--tag", "unsteady")
+    project.run("start", "--tag", "unsteady", "--unchecked")
     assert "differs from run to run" in project.refusal("sass")
     assert [trial["status"] for trial in project.run("log")] == ["baseline"]

@@ -121,6 +121,9 @@ def check(
 )
 @_shared_option
 @click.option("--dry-run", is_flag=True, help="Build, validate, time and test; change nothing.")
+@click.option(
+    "--unchecked", is_flag=True, help="Start without `check`. Status, finish and the report say so."
+)
 @json_option
 def start(
     tag: str | None,
@@ -132,16 +135,22 @@ def start(
     gpu_wait: float,
     shared_gpu: bool,
     dry_run: bool,
+    unchecked: bool,
     as_json: bool,
     **percents: float,
 ) -> None:
-    """Validate and time the baseline, then make the branch experiment/TAG."""
+    """Validate and time the baseline, then make the branch experiment/TAG.
+
+    It runs `check` unless that has passed for this layout and tree, and refuses if it fails.
+    """
     from autocuda.referee.start import Request, start
 
     shares = {name: percent / 100 for name, percent in percents.items()}
     limits = Limits(**shares, max_pairs=max_pairs, gpu_wait=gpu_wait, shared_gpu=shared_gpu)
     chosen = [name for names in benchmark for name in names]
-    request = Request(tag, chosen, merged_axes(axis), gpu, limits, budget, dry_run)
+    request = Request(
+        tag, chosen, merged_axes(axis), gpu, limits, budget, dry_run, unchecked=unchecked
+    )
     with screen_for(as_json) as screen:
         campaign, baseline = start(Repository(Path.cwd()), request, screen.step)
     if dry_run:

@@ -37,6 +37,7 @@ class Survey:
     flops: dict[str, float] = field(default_factory=dict)  # likewise
     pipes: dict[str, str] = field(default_factory=dict)  # whose rate bounds each state's flops
     left_out: dict[str, str] = field(default_factory=dict)  # families that the baseline fails
+    sanitizers: dict[str, float] = field(default_factory=dict)  # seconds, of those run at a keep
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Session(Protocol):
 
     def validate(self, side: str) -> None: ...
 
-    def validate_further(self, side: str) -> None:
+    def validate_further(self, side: str, families: bool = True) -> None:
         """Checks that cost too much for every candidate, and come before a keep."""
 
     def families(self) -> list[str]:
@@ -105,8 +106,8 @@ class Bench(Protocol):
 
     def build(self, version: Version, logs: Path) -> None: ...
 
-    def sanitize(self, version: Version, logs: Path) -> None:
-        """Validates under each tool of compute-sanitizer that the layout asks for."""
+    def sanitize(self, tool: str, version: Version, logs: Path, timeout: float) -> None:
+        """Validates under one tool of compute-sanitizer."""
 
     def leave_out(self, families: Iterable[str]) -> None:
         """From now on no session checks these families of inputs."""

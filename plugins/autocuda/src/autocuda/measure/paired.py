@@ -67,7 +67,7 @@ class PairedBench:
         assert benchmark.paired
         self.name = benchmark.name
         self._commands, self._timeout = benchmark.paired, benchmark.timeout
-        self._forbid, self._sanitizers = benchmark.forbid, benchmark.sanitize
+        self._forbid = benchmark.forbid
         self._shell = shell
         unused = {"weights"} if benchmark.declare.fixed_weights else set()
         unused.update(benchmark.declare.without)
@@ -91,11 +91,10 @@ class PairedBench:
                 used = name_some(sorted(found))
                 raise Failure("rejected", f"its module imports {used}, which the layout forbids")
 
-    def sanitize(self, version: Version, logs: Path) -> None:
+    def sanitize(self, tool: str, version: Version, logs: Path, timeout: float) -> None:
         command = self._server.fed(module_of(self.name, version), f"validate {CANDIDATE}")
-        for tool in self._sanitizers:
-            log = logs / f"{self.name}.{tool}.log"
-            sanitize(self._shell, tool, command, self._server.path.parent, log, self._timeout)
+        log = logs / f"{self.name}.{tool}.log"
+        sanitize(self._shell, tool, command, self._server.path.parent, log, timeout)
 
     def leave_out(self, families: Iterable[str]) -> None:
         self._server.left_out.update(families)
@@ -156,10 +155,10 @@ class _Session:
     def validate(self, side: str) -> None:
         self._order(f"validate {side}")
 
-    def validate_further(self, side: str) -> None:
+    def validate_further(self, side: str, families: bool = True) -> None:
         if "further" in self._extras:
             self._order(f"further {side}")
-        for family in self.families():
+        for family in self.families() if families else ():
             self.validate_family(side, family)
 
     def families(self) -> list[str]:

@@ -45,12 +45,13 @@ class WholeRunBench:
             step = Step("the build", command, self._benchmark.timeout, "build_error")
             self._shell.run(step, version.folder, logs / f"{self.name}.build.log")
 
-    def sanitize(self, version: Version, logs: Path) -> None:
-        command, timeout = self._benchmark.check or self._benchmark.run, self._benchmark.timeout
+    def sanitize(self, tool: str, version: Version, logs: Path, timeout: float) -> None:
+        command, log = (
+            self._benchmark.check or self._benchmark.run,
+            logs / f"{self.name}.{tool}.log",
+        )
         assert command
-        for tool in self._benchmark.sanitize:
-            log = logs / f"{self.name}.{tool}.log"
-            sanitize(self._shell, tool, command, version.folder, log, timeout)
+        sanitize(self._shell, tool, command, version.folder, log, timeout)
 
     def leave_out(self, families: Iterable[str]) -> None:
         """The project's own commands choose the inputs."""
@@ -106,7 +107,7 @@ class _Session:
         else:
             self._unused[side] = self._run(side)
 
-    def validate_further(self, side: str) -> None:
+    def validate_further(self, side: str, families: bool = True) -> None:
         """A layout has one validation."""
 
     def families(self) -> list[str]:

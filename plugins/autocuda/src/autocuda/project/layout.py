@@ -107,7 +107,7 @@ class Benchmark(Strict):
     paired: Paired | None = None
     operator: Operator | None = None
     declare: Declarations = Declarations()
-    sanitize: Sanitizers = []
+    sanitize: Sanitizers | None = None  # by default the referee chooses
     sabotage: list[Sabotage] = []
     work: Annotated[list[Work], BeforeValidator(_one_mapping_or_more)] = []
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -23,7 +24,8 @@ from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
 from autocuda.referee.opened import Reads
 from autocuda.referee.sampling import Sampler
-from autocuda.referee.slots import Slots
+from autocuda.referee.sanitizers import KEEP_SECONDS, Sanitizers
+from autocuda.referee.slots import Slot, Slots
 
 Progress = Callable[[str], None]
 
@@ -39,6 +41,9 @@ class Arena:
             _require_no_need_of_a_gpu(layout)
         self.shell = Shell(LocalMachine(), campaign.home.root, gpu, layout.env, Watch(gpu))
         self.tolerates_others = False
+        self.homes: set[Path] = set()  # of the slots that it has built in
+        self.servers_home: Path | None = None  # where they were built apart
+        self._start, self._repo = start, campaign.repo
         self.slots = Slots(campaign.home, campaign.folder, start)
         self.reads = Reads(campaign.folder)
         self._benches = self.benches_in(self.shell)
@@ -76,22 +81,32 @@ class Arena:
         builds: Sequence[Build],
         names: list[str],
         will_measure: Callable[[], bool] | None = None,
+        servers_apart: bool = False,
     ) -> None:
         """Builds each tree for these benchmarks, all at once, and records any failure.
 
         `will_measure` is asked meanwhile, to know whether to take the GPU and start sessions.
+        With `servers_apart`, a server that is missing is built at the same time, in its own slot.
         """
-        slots = self.slots.assign([build.tree for build in builds])
         benches = [self._benches[name] for name in names]
+        paired = [self._benches[b.name] for b in self._layout.select(names).benchmarks if b.paired]
+        apart = servers_apart and not all(bench.can_open_early() for bench in paired)
+        trees = [build.tree for build in builds]
+        slots = self.slots.assign([*trees, trees[0]] if apart else trees)
+        self.homes.update(slot.home for slot in slots)
         can_open = len(benches) == 1 and benches[0].can_open_early()
         builder = Builder(self._layout, self.shell, self.slots)
         self.progress("building")
         with ThreadPoolExecutor(len(builds) + 1) as pool:
             try:
                 jobs = [
-                    pool.submit(builder.make, build, slot, benches, build is builds[0])
-                    for build, slot in zip(builds, slots, strict=True)
+                    pool.submit(
+                        builder.make, build, slot, benches, build is builds[0] and not apart
+                    )
+                    for build, slot in zip(builds, slots, strict=False)
                 ]
+                if apart:
+                    jobs.append(pool.submit(self._set_up, builder, builds[0], slots[-1], paired))
                 # Making a CUDA context takes about as long as compiling a kernel: do both at once.
                 if can_open and will_measure and will_measure() and self._take_gpu(patience=0.5):
                     self._open_spares(names[0], 2)
@@ -105,6 +120,16 @@ class Arena:
             except BaseException:
                 self.shell.machine.halt()
                 raise
+
+    def _set_up(self, builder: Builder, first: Build, slot: Slot, benches: list[Bench]) -> None:
+        """A failure is recorded in the first build, as it would be in that build's own slot."""
+        own, self.servers_home = Build(first.tree, first.logs / "server"), slot.home
+        builder.make(own, slot, [], False)
+        try:
+            for bench in benches:
+                bench.set_up(own.version, first.logs)
+        except Failure as failure:
+            first.failure = first.failure or failure
 
     def watching(
         self, build: Build, names: list[str], first: bool = False
@@ -122,14 +147,41 @@ class Arena:
         return bool(command)
 
     def sanitize(self, build: Build, names: list[str], thorough: bool = False) -> list[str]:
-        """Runs compute-sanitizer, and returns what the user should know. Raises Failure."""
-        for benchmark in self._layout.select(names).benchmarks:
-            if benchmark.sanitize:
-                self.progress(f"running compute-sanitizer on {benchmark.name}")
-                self.hold_gpu()
-                self.close_sessions()
-                self._benches[benchmark.name].sanitize(build.version, build.logs)
-        return []
+        """Runs compute-sanitizer, and returns what the user should know. Raises Failure.
+
+        Of the default tools it runs those that a keep can afford, or with `thorough` all.
+        """
+        notes, deadline = [], None
+        for name in names:
+            tools, baseline = self.sanitizers(name), partial(self._baseline, name, build.logs)
+            costs = self._start.get("benchmarks", {}).get(name, {}).get("sanitizers")
+            by_default = self.gpu and tools.by_default and (thorough or costs)
+            if not by_default and not tools.benchmark.sanitize:
+                continue
+            self.progress(f"running compute-sanitizer on {name}")
+            self.hold_gpu()
+            self.close_sessions(wait=thorough or not by_default)
+            if not by_default:
+                tools.run_named(build)
+            elif thorough:
+                notes += tools.at_finish(build, baseline)
+            else:
+                deadline = deadline or time.monotonic() + KEEP_SECONDS
+                notes += tools.before_keep(build, costs, deadline, baseline)
+        return notes
+
+    def sanitizers(self, name: str) -> Sanitizers:
+        return Sanitizers(self._layout.select([name]).benchmarks[0], self._benches[name])
+
+    def _baseline(self, name: str, logs: Path) -> Build:
+        """The campaign's starting version, in a slot that no other version is using."""
+        build = Build(self._repo.tree_of(self._start["baseline"]), logs / "baseline")
+        holding = {slot.home for slot in self.slots.holding(build.tree)}
+        slot = self.slots.another(build.tree, list(self.homes - holding))
+        Builder(self._layout, self.shell, self.slots).make(
+            build, slot, [self._benches[name]], False
+        )
+        return build
 
     def require_free_gpu(self, thorough: bool = False) -> None:
         """Raises Disturbed if another process is computing on the card."""
@@ -167,6 +219,11 @@ class Arena:
         for side, version in sides.items():
             session.load(side, version, logs)
         return session
+
+    def open_ahead(self, name: str, count: int, timeout: float) -> None:
+        """Starts sessions side by side, for `open` to hand out."""
+        self.hold_gpu()
+        self._waiting += [(name, self._benches[name].open(timeout)) for _ in range(count)]
 
     def has_spare(self) -> bool:
         return bool(self._waiting)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import random
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
-from autocuda.errors import Failure, Refusal
+from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.bench import CANDIDATE, YARDSTICK, Session, Survey
 from autocuda.measure.ceilings import Ceilings
-from autocuda.measure.gpu import choose_gpu
 from autocuda.measure.roofline import ceilings_for, roofline_notes, with_work
 from autocuda.project.layout import Layout
 from autocuda.project.work import Work
-from autocuda.referee.arena import Arena, Progress, stopwatch
+from autocuda.referee.arena import Arena, stopwatch
 from autocuda.referee.building import Build
-from autocuda.referee.campaign import Campaign
 from autocuda.referee.conditions import machine_notes
-from autocuda.referee.edits import card_record
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 from autocuda.referee.setting import with_roofline, with_units
@@ -30,7 +27,7 @@ class Baseline:
     surveys: dict[str, Survey] = field(default_factory=dict)  # with the timed states only
     states: dict[str, Record] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
-    round_seconds: float = 0.0  # for one sample of every state
+    seconds_of: dict[str, dict[str, float]] = field(default_factory=dict)  # by benchmark and step
     ceilings: Ceilings = field(default_factory=dict)
     environment: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -41,6 +38,11 @@ class Baseline:
     def read(cls, record: Record) -> Baseline:
         surveys = {name: Survey(**survey) for name, survey in record["surveys"].items()}
         return replace(cls(**record), surveys=surveys)
+
+    @property
+    def round_seconds(self) -> float:
+        """For one sample of every state."""
+        return sum(self.seconds_of[name]["round"] for name in self.surveys)
 
     def verdict(self) -> Record:
         return {
@@ -58,7 +60,8 @@ class Baseline:
         self, arena: Arena, build: Build, name: str, work: list[Work], axes: dict[str, list[str]]
     ) -> Survey:
         """Validates and times one benchmark. Returns all its states, timed or not."""
-        with stopwatch(self.seconds, "validate"):
+        own = self.seconds_of[name] = {}
+        with stopwatch(self.seconds, "validate"), stopwatch(own, "validate"):
             session = arena.open(name, {CANDIDATE: build.version}, build.logs)
             session.validate(CANDIDATE)
         with stopwatch(self.seconds, "measure"):
@@ -71,7 +74,7 @@ class Baseline:
             else:
                 self.notes.append(f"{name} is left out, as --axis matches none of it")
         if name in self.surveys:
-            with stopwatch(self.seconds, "families"):
+            with stopwatch(self.seconds, "validate"), stopwatch(own, "families"):
                 self.try_families(arena, build, name, session)
         return whole
 
@@ -95,6 +98,16 @@ class Baseline:
         self.surveys[name] = replace(self.surveys[name], left_out=left_out)
         arena.leave_out(name, left_out)
 
+    def try_sanitizers(self, arena: Arena, build: Build) -> None:
+        """Settles which of the default tools each keep runs."""
+        for name, survey in self.surveys.items():
+            if arena.gpu and (tools := arena.sanitizers(name)).by_default:
+                arena.progress(f"trying compute-sanitizer on {name}")
+                with stopwatch(self.seconds, "sanitize"):
+                    usual = self.seconds_of[name]["validate"]
+                    survey.sanitizers, notes = tools.try_baseline(build, usual)
+                self.notes += notes
+
     def time(self, arena: Arena, name: str, session: Session, survey: Survey) -> None:
         samples, sides = Samples(), [CANDIDATE, YARDSTICK]
         sampler = arena.sampler([(session, survey)], f"timing {name}")
@@ -102,7 +115,7 @@ class Baseline:
         began = time.monotonic()
         for _ in range(FEWEST_ROUNDS):
             samples.take(sampler, sides, random.Random())
-        self.round_seconds += (time.monotonic() - began) / FEWEST_ROUNDS
+        self.seconds_of[name]["round"] = (time.monotonic() - began) / FEWEST_ROUNDS
         self.surveys[name], self.environment = survey, arena.environment()
 
         yardsticks = samples.typical(YARDSTICK)
@@ -114,25 +127,6 @@ class Baseline:
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
         if survey.yardstick and not yardsticks:
             self.notes.append(f"{name} has no yardstick, as {survey.yardstick} is not installed")
-
-
-def prove_baseline(
-    campaign: Campaign,
-    layout: Layout,
-    progress: Progress,
-    *,
-    makings: Record,
-    tree: str,
-    gpu: str | None,
-    run_tests: bool,
-) -> Record:
-    """The part of `start` that needs the GPU's machine."""
-    with Arena(campaign, makings, layout, choose_gpu(gpu), progress) as arena:
-        build = Build(tree, campaign.trial_folder(0))
-        baseline = measure_baseline(arena, build, layout, makings["axes"])
-        if run_tests:
-            arena.run_tests(build)
-    return {"baseline": asdict(baseline), "card": card_record(arena.gpu, baseline.ceilings)}
 
 
 def measure_baseline(
@@ -154,6 +148,8 @@ def measure_baseline(
     baseline.notes += build.notes
     baseline.written = arena.slots.written(build.slot)
     baseline.side_effects = arena.slots.side_effects(build.slot)
+    if undeclared := layout.undeclared(baseline.side_effects):
+        baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     _require_known(axes, whole)
     if not baseline.surveys:
         raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")

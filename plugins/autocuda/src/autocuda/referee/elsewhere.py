@@ -156,11 +156,12 @@ class Elsewhere:
         return None, self._repo.run("pack-objects", "-q", "--stdout", stdin=listed)
 
     def _collect(self, *_: object) -> tuple[None, bytes]:
-        if (errand := self._request["errand"]) == "check":
+        errand = self._request["errand"]
+        if errand == "check" or self._request["arguments"].get("to_check"):
             self._link.ssh.pull(
                 f"{self._mirror}/.git/{CHECK_LOGS}", self._repo.git_dir / CHECK_LOGS, "--delete"
             )
-        elif folder := _BROUGHT_BACK.get(errand):
+        if folder := _BROUGHT_BACK.get(errand):
             self._bring_back(self._campaign.folder / folder, "--exclude=*.partial")
         return None, b""
 

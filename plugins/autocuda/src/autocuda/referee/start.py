@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,18 +13,21 @@ from pathlib import Path
 from autocuda.errors import Failure, Refusal, name_some
 from autocuda.project import LAYOUT_FILE
 from autocuda.project.layout import Layout, parse_layout
-from autocuda.referee import extras
 from autocuda.referee.arena import Progress
-from autocuda.referee.baseline import Baseline, prove_baseline
+from autocuda.referee.baseline import Baseline
 from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
+from autocuda.referee.check import watching_the_working_tree
+from autocuda.referee.check.passes import Passes
 from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
 from autocuda.referee.elsewhere import Elsewhere
 from autocuda.referee.fit import mismatches, read_layout
+from autocuda.referee.folders import prepare_folder, remove_folder
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.limits import Limits
 from autocuda.referee.sampling import WHOLE_RUN_LOOKS
 from autocuda.referee.setting import bandwidth_notes
+from autocuda.referee.start_baseline import prove_baseline
 from autocuda.remote.target import remote_of
 
 
@@ -38,6 +41,8 @@ class Request:
     budget: float | None = None  # by default, enough for every planned round
     dry_run: bool = False
     check_out: bool = True  # whether the user's checkout moves to the new branch
+    unchecked: bool = False  # whether to start without `check`
+    require: Callable[[Record], None] | None = None  # may refuse, given the baseline's states
 
 
 def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campaign, Record]:
@@ -48,6 +53,8 @@ def start(repo: Repository, request: Request, progress: Progress) -> tuple[Campa
         shutil.rmtree(campaign.folder, ignore_errors=True)  # what a killed start left
         try:
             opening, baseline = _prove_baseline(campaign, layout, request, progress)
+            if request.require:
+                request.require(baseline["states"])
             if request.dry_run:
                 return campaign, baseline | {"commit": None}
             campaign.ledger.create(opening, baseline)
@@ -69,26 +76,6 @@ def enter_branch(campaign: Campaign, baseline: str) -> None:
     campaign.repo.run("update-ref", "-m", "autocuda: start", campaign.ref, baseline)
     campaign.repo.unstage([LAYOUT_FILE], baseline)
     campaign.repo.run("symbolic-ref", "-m", "autocuda: start", "HEAD", campaign.ref)
-
-
-def prepare_folder(campaign: Campaign, layout: Layout, base: str) -> Record:
-    """Makes the campaign's folder, and returns what its build slots are made from."""
-    repo, modules = campaign.repo, extras.submodules(campaign.repo, base)
-    makings = {
-        "from_commit": base,
-        "submodules": modules,
-        "untracked": [name for name in extras.untracked(repo) if name != LAYOUT_FILE],
-        "fingerprints": extras.fingerprint(repo, layout.inputs, modules, {}),
-    }
-    (campaign.folder / ".slots").mkdir(parents=True)
-    (campaign.folder / ".gitignore").write_text("*\n")
-    return makings
-
-
-def remove_folder(campaign: Campaign) -> None:
-    shutil.rmtree(campaign.folder, ignore_errors=True)
-    with suppress(OSError):
-        campaign.folder.parent.rmdir()
 
 
 def tag_for(request: Request) -> str:
@@ -141,15 +128,11 @@ def _prove_baseline(
         "tag": campaign.tag,
         "from_branch": repo.branch(),
         "axes": request.axes,
+        "unchecked": request.unchecked,
         **prepare_folder(campaign, layout, base),
     }
-    task: Record = {"makings": record, "tree": tree, "run_tests": request.dry_run}
-    if remote:
-        there = Elsewhere(remote, campaign, record, progress)
-        proof = there.run(there.before_start("baseline", layout, task))
-        proof["baseline"]["notes"] += there.notes
-    else:
-        proof = prove_baseline(campaign, layout, progress, gpu=request.gpu, **task)
+    task: Record = {"makings": record, "tree": tree}
+    proof = _measure_and_check(campaign, layout, request, progress, task)
     baseline = Baseline.read(proof["baseline"])
 
     rounds = request.limits.max_pairs or WHOLE_RUN_LOOKS.first[-1] + WHOLE_RUN_LOOKS.confirming[-1]
@@ -159,8 +142,6 @@ def _prove_baseline(
         commit = repo.commit(tree, base, "Describe the project's layout for autocuda\n")
     if edited:
         baseline.notes.append(f"builds leave out your uncommitted edits to {name_some(edited)}")
-    if undeclared := layout.undeclared(baseline.side_effects):
-        baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     record |= {
         "side_effects": sorted({*baseline.side_effects, *baseline.written}),
         "weights": layout.weights({name: s.states for name, s in baseline.surveys.items()}),
@@ -173,6 +154,43 @@ def _prove_baseline(
     verdict: Record = baseline.verdict() | {"commit": commit}
     verdict["notes"] += bandwidth_notes(verdict["states"], baseline.surveys, record["sitting"])
     return record, trial_record(pending, verdict)
+
+
+def _measure_and_check(
+    campaign: Campaign, layout: Layout, request: Request, progress: Progress, task: Record
+) -> Record:
+    """Runs `check` too for each benchmark that has not passed it as the campaign will have it."""
+    task |= {"run_tests": request.dry_run, "limits": asdict(request.limits), "to_check": []}
+    if request.unchecked or request.dry_run:
+        return _measure(campaign, layout, request, progress, task)
+    passes = Passes(campaign.repo, task["tree"], task["makings"], request.gpu)
+    task["to_check"] = [b.name for b in layout.benchmarks if b.name not in passes]
+    if not task["to_check"]:
+        return _measure(campaign, layout, request, progress, task)
+    with watching_the_working_tree(campaign.repo) as problems:
+        proof = _measure(campaign, layout, request, progress, task)
+    if problems := proof["found"]["problems"] + problems:
+        raise Refusal(
+            "`autocuda check` fails, so no verdict could be trusted.\n"
+            + "".join(f"problem: {problem}\n" for problem in problems)
+            + "Mend that and commit; `autocuda check` shows more. To go on regardless, the user "
+            "may run `autocuda start --unchecked`."
+        )
+    if not request.axes:  # which leave states unchecked
+        passes.record(task["to_check"], passed=True)
+    proof["baseline"]["notes"] += proof["found"]["notes"]
+    return proof
+
+
+def _measure(
+    campaign: Campaign, layout: Layout, request: Request, progress: Progress, task: Record
+) -> Record:
+    if not (remote := remote_of(request.gpu)):
+        return prove_baseline(campaign, layout, progress, gpu=request.gpu, **task)
+    there = Elsewhere(remote, campaign, task["makings"], progress)
+    proof: Record = there.run(there.before_start("baseline", layout, task))
+    proof["baseline"]["notes"] += there.notes
+    return proof
 
 
 def _users_edits(repo: Repository, layout: Layout) -> list[str]:

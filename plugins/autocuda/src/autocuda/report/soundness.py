@@ -35,4 +35,5 @@ def show_check(found: dict[str, Any]) -> str:
 
 def _outcome(item: tuple[str, str]) -> str:
     harm, outcome = item
-    return f"{harm} {'could not be tried on this code' if outcome == 'not possible' else outcome}"
+    words = {"not possible": "could not be tried on this code", "right": "are the right answer"}
+    return f"{harm} {words.get(outcome, outcome)}"

@@ -26,9 +26,12 @@ _NEXT_BEST = {
 
 
 class Saboteur:
-    def __init__(self, sources: list[Source]) -> None:
+    def __init__(
+        self, sources: list[Source], only: list[tuple[Source, Target]] | None = None
+    ) -> None:
+        """Without `only`, it finds the kernels itself."""
         self.sources = sources
-        found = [
+        found = only or [
             (source, target)
             for source in sources
             if (finder := _FINDERS.get(language(source.path)))

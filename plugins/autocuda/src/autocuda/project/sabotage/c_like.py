@@ -20,6 +20,12 @@ _STATUS = re.compile(
 _CYCLES_A_SECOND = 1.5e9
 # Every byte of an element is set to one of these. The first is huge, and finite in any type.
 _HUGE, _NAN = 0x5B, 0xFF
+_RETURNED = {
+    _HUGE: "* 2 + 1000)",
+    -_HUGE: "!= 0) * 1000",
+    0: "* 0)",
+    _NAN: '+ __builtin_nanf(""))',
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class _Function:
         # Inputs often lack their const, and a spoilt index would only crash.
         outputs = [o for o in outputs if not self._is_only_read(o.name)]
         self._outputs = [output for output in outputs if not output.integer] or outputs
+        pointers = (re.search(r"[*&][^,()]*?(\w+)\s*$", each) for each in function.parameters)
+        self._inputs = [found[1] for found in pointers if found and self._is_only_read(found[1])]
         self.rank = 2 if "__global__" in head else int(bool(self._outputs) or self._returns_range)
 
     def prelude(self) -> Insertion:
@@ -67,8 +75,10 @@ class _Function:
         if harm is Harm.NO_WORK:
             nothing = "" if self._void else " AUTOCUDA_NOTHING"
             return [(self._function.start, f" if (autocuda_yes()) return{nothing};")]
+        if harm is Harm.ZERO_INPUTS_ONLY:
+            return self._trap_on_inputs()
         nan = harm in (Harm.ONE_NAN, Harm.ALL_NAN)
-        byte = _NAN if nan else 0 if harm is Harm.ZEROS else _HUGE
+        byte = _NAN if nan else {Harm.ZEROS: 0, Harm.NONZERO_WRONG: -_HUGE}.get(harm, _HUGE)
         returns = [] if nan and self._returns_integer else self._spoil_returns(harm, byte)
         if not self._outputs:
             return returns or self._spoil_any_store(harm, byte)
@@ -103,6 +113,16 @@ class _Function:
             lines += ["#ifdef __CUDACC__", launch, "#endif"]
         return [(self._function.start, "\n".join(["", *lines, ""]))]
 
+    def _trap_on_inputs(self) -> list[Insertion]:
+        """Each read of an input stops the program, unless it finds a zero."""
+        insertions, start = [], self._function.start
+        for name in self._inputs:
+            for read in re.finditer(rf"(?<![.>])\b{name}\s*{_INDEX}", self._function.body):
+                if not re.search(r"\+\+|--", read[0]):
+                    test = f"autocuda_require_zero(&{read[0]}, sizeof {read[0]})"
+                    insertions += [(start + read.start(), f"({test}, "), (start + read.end(), ")")]
+        return insertions
+
     def _spoiler(self, output: _Output, byte: int) -> str:
         name, own = output.name, f"autocuda_{output.name}"
         if output.container:
@@ -130,7 +150,7 @@ class _Function:
 
     def _spoil_any_store(self, harm: Harm, byte: int) -> list[Insertion]:
         """For outputs that are global, or members of a struct: whatever is stored by index."""
-        if harm not in (Harm.ALL_WRONG, Harm.ZEROS, Harm.ALL_NAN) or self._launches:
+        if harm in (Harm.ONE_WRONG, Harm.ONE_NAN, Harm.LATER_WRONG) or self._launches:
             return []
         stores = self._stores(r"\w+(?:(?:->|\.)\w+)*")
         constant = re.compile(r"=\s*[-\d.f{}]+\s*;$")
@@ -145,12 +165,11 @@ class _Function:
         )
 
     def _spoil_returns(self, harm: Harm, byte: int) -> list[Insertion]:
-        change = {_HUGE: "* 2 + 1000", 0: "* 0", _NAN: '+ __builtin_nanf("")'}[byte]
         if self._returns_range:
             span = {Harm.ONE_WRONG: "0, 1", Harm.ONE_NAN: "0, 1", Harm.LATER_WRONG: "1, -1"}
             around = " autocuda_spoilt(", f", {byte}, {span.get(harm, '0, -1')})"
         elif self._returns_number and not self._launches and harm is not Harm.LATER_WRONG:
-            around = " (", f") {change}"
+            around = " ((", f") {_RETURNED[byte]}"
         else:
             return []
         start, insertions = self._function.start, []

@@ -11,9 +11,10 @@ from autocuda.project.sabotage.target import Harm, Insertion, Source, Target
 
 _STORES = ("store", "atomic_add")
 _STORED = {
-    Harm.ALL_WRONG: "* 2 + 100",
-    Harm.ZEROS: "* 0",
-    Harm.ALL_NAN: '+ float("nan")',
+    Harm.ALL_WRONG: "* 2 + 100)",
+    Harm.ZEROS: "* 0)",
+    Harm.ALL_NAN: '+ float("nan"))',
+    Harm.NONZERO_WRONG: "!= 0) * 100",
 }
 
 
@@ -86,7 +87,7 @@ class _Kernel:
         at, insertions = self._module.position, []
         for value in (store.args[1] for store in self.stores if harm in _STORED):
             ending = at(value.end_lineno, value.end_col_offset), f") {_STORED[harm]}"
-            insertions += [(at(value.lineno, value.col_offset), "("), ending]
+            insertions += [(at(value.lineno, value.col_offset), "(("), ending]
         return insertions
 
     def delayed(self, seconds: float) -> list[Insertion]:
@@ -107,7 +108,7 @@ class _Function:
         self._module, self._node, self.name = module, node, node.name
 
     def prelude(self) -> Insertion:
-        return _top(self._module), files(__package__).joinpath("prelude.py.txt").read_text()
+        return _top(self._module), _prelude()
 
     def harmed(self, harm: Harm) -> list[Insertion]:
         # Its one wrong value is in the middle, so the first element needs no test of its own.
@@ -122,6 +123,37 @@ class _Function:
             indent = " " * self._node.col_offset
             return [(self._module.position(compilers[0].lineno), f"{indent}{decorator}\n")]
         return self._module.before(self._node, [decorator])
+
+
+class OperatorEntry:
+    """Whatever an operator's server calls, however the solution defines it."""
+
+    name, rank = "the entry", 1
+
+    def __init__(self, source: Source) -> None:
+        self._end = len(source.text)
+
+    def prelude(self) -> Insertion:
+        return self._end, f"\n\n{_prelude()}"
+
+    def harmed(self, harm: Harm) -> list[Insertion]:
+        return self._wrapped(f"_autocuda({harm.name!r})")
+
+    def delayed(self, seconds: float) -> list[Insertion]:
+        return self._wrapped(f"_autocuda('DELAY', {seconds})")
+
+    def _wrapped(self, wrap: str) -> list[Insertion]:
+        lines = [
+            "if 'ModelNew' in globals():",
+            f"    ModelNew.forward = {wrap}(ModelNew.forward)",
+            "else:",
+            f"    run = {wrap}(run)",
+        ]
+        return [(self._end, "".join(f"\n{line}" for line in lines) + "\n")]
+
+
+def _prelude() -> str:
+    return files(__package__).joinpath("prelude.py.txt").read_text()
 
 
 def _compilers(function: ast.FunctionDef) -> list[ast.expr]:

@@ -18,6 +18,9 @@ class Harm(Enum):
     ZEROS = "writes zeros"
     ONE_NAN = "writes one NaN"
     ALL_NAN = "writes only NaN"
+    # These tell why zeros pass.
+    NONZERO_WRONG = "is right only where the answer is zero"
+    ZERO_INPUTS_ONLY = "works only for inputs that are all zero"
 
 
 @dataclass(frozen=True)

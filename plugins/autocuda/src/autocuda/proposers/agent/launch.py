@@ -20,7 +20,6 @@ from autocuda.proposers.agent.steps import settle_step
 from autocuda.proposers.agent.stops import request_file, utilization
 from autocuda.referee.arena import Progress
 from autocuda.referee.campaign import Campaign, home_of
-from autocuda.referee.check import check
 from autocuda.referee.edits import require_no_edit
 from autocuda.referee.fit import read_layout
 from autocuda.referee.git import Repository
@@ -32,7 +31,6 @@ from autocuda.referee.status import is_merged
 from autocuda.referee.worktree import enter_worktree, leave_worktree
 from autocuda.remote.target import remote_of
 from autocuda.report.runs import show_iteration, show_orders
-from autocuda.report.soundness import show_check
 from autocuda.report.verdicts import show_trial
 
 
@@ -120,12 +118,7 @@ def _start(
     say: Callable[[str], None],
     progress: Progress,
 ) -> Campaign:
-    found = check(home, request.benchmarks, request.gpu, False, progress)
-    if not found["ok"]:
-        raise Refusal(f"`autocuda check` fails, so the night would be wasted.\n{show_check(found)}")
-    if not request.axes:  # which may leave out the states that lack one
-        for figures in found["benchmarks"].values():
-            _require_limits(orders, figures["states"])
+    request = replace(request, require=partial(_require_limits, orders))
     campaign, baseline = start(home, request, progress)
     say(show_trial(baseline))
     return campaign
@@ -135,7 +128,7 @@ def _require_known(home: Repository, benchmarks: list[str]) -> None:
     try:
         layout = parse_layout(read_layout(home.root))
     except Refusal:
-        return  # which is for `check` to find
+        return  # which is for `start` to find
     layout.select(benchmarks)
 
 

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.gpu import choose_gpu
-from autocuda.measure.watch import Disturbed
 from autocuda.project import LAYOUT_FILE, SCAFFOLD_FOLDER
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.baseline import measure_baseline
 from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign, exclusive
-from autocuda.referee.check import exposure, noise, reach, validation
-from autocuda.referee.check.probe import Findings, Probe
+from autocuda.referee.check.benchmark import blame_the_baseline, build_ahead, examine_benchmark
+from autocuda.referee.check.passes import Passes
+from autocuda.referee.check.probe import Checking, Findings, Probe
 from autocuda.referee.edits import read_edit
 from autocuda.referee.elsewhere import CHECK_LOGS, Elsewhere
 from autocuda.referee.fit import mismatches, read_layout
+from autocuda.referee.folders import prepare_folder, remove_folder
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
+from autocuda.referee.limits import Limits
 from autocuda.referee.setting import bandwidth_notes
-from autocuda.referee.start import prepare_folder, remove_folder
 from autocuda.remote.target import remote_of
 
 
@@ -47,8 +50,10 @@ def check(
             remove_folder(scratch)
             try:
                 makings = prepare_folder(scratch, layout, repo.text("rev-parse", "HEAD"))
+                passes = Passes(repo, tree, makings, gpu)
                 task: Record = {"makings": makings, "tree": tree, "shared_gpu": shared_gpu}
                 findings = _run(scratch, layout, gpu, task | {"found": vars(findings)}, progress)
+                passes.record((b.name for b in layout.benchmarks), not findings.problems)
             finally:
                 remove_folder(scratch)
     for source in (reference.source for reference in layout.references):
@@ -71,19 +76,35 @@ def _working_tree(repo: Repository, layout: Layout, findings: Findings) -> str:
 def _run(
     scratch: Campaign, layout: Layout, gpu: str | None, task: Record, progress: Progress
 ) -> Findings:
-    before = scratch.repo.status()
-    if remote := remote_of(gpu):
-        there = Elsewhere(remote, scratch, task["makings"], progress)
-        findings = Findings(**there.run(there.before_start("check", layout, task)))
-        findings.notes += there.notes
-    else:
-        findings = examine(scratch, layout, progress, gpu=gpu, **task)
-    if changed := {*scratch.repo.status()[0]} - {*before[0]}:
-        findings.problems.append(
-            f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "
-            "command wrote there, give it a relative path."
-        )
+    with watching_the_working_tree(scratch.repo) as problems:
+        if remote := remote_of(gpu):
+            there = Elsewhere(remote, scratch, task["makings"], progress)
+            findings = Findings(**there.run(there.before_start("check", layout, task)))
+            findings.notes += there.notes
+        else:
+            findings = examine(scratch, layout, progress, gpu=gpu, **task)
+    findings.problems += problems
     return findings
+
+
+@contextmanager
+def watching_the_working_tree(repo: Repository) -> Iterator[list[str]]:
+    """Gives a list, which afterwards holds the problem if a tracked file changed meanwhile."""
+    before, problems = repo.status()[0], list[str]()
+    yield problems
+    if changed := {*repo.status()[0]} - {*before}:
+        problems.append(
+            f"{name_some(sorted(changed))} changed in your own working tree meanwhile. If a "
+            "command wrote there, give it a relative path. If you did, just try again."
+        )
+
+
+def begin_checking(
+    arena: Arena, repo: Repository, layout: Layout, findings: Findings, gpu_wait: float
+) -> Checking:
+    shutil.rmtree(logs := repo.git_dir / CHECK_LOGS, ignore_errors=True)
+    logs.mkdir()
+    return Checking(arena, repo, layout, logs, findings, gpu_wait)
 
 
 def examine(
@@ -98,50 +119,23 @@ def examine(
     found: Record,
 ) -> Findings:
     """The part that needs the GPU's machine. It adds to what has been found."""
+    findings = Findings(**found)
     with Arena(scratch, makings, layout, choose_gpu(gpu), progress) as arena:
         arena.tolerates_others = shared_gpu
-        _probe_each(arena, scratch.repo, layout, tree, findings := Findings(**found))
+        checking = begin_checking(arena, scratch.repo, layout, findings, Limits.gpu_wait)
+        card = {"gpu": {"limits": arena.gpu.limits()} if arena.gpu else None}
+        for benchmark in layout.benchmarks:
+            base = Build(tree, checking.logs / benchmark.name / "baseline")
+            probe = Probe(checking, benchmark, base)
+            try:
+                build_ahead(probe)
+                baseline = measure_baseline(arena, base, layout.select([benchmark.name]), {})
+            except Failure as failure:
+                blame_the_baseline(probe, failure)
+                arena.release_gpu()
+                continue
+            states = baseline.verdict()["states"]
+            findings.notes += baseline.notes + bandwidth_notes(states, baseline.surveys, card)
+            examine_benchmark(probe, baseline)
+        findings.environment = arena.environment()
     return findings
-
-
-def _probe_each(
-    arena: Arena, repo: Repository, layout: Layout, tree: str, findings: Findings
-) -> None:
-    logs = repo.git_dir / CHECK_LOGS
-    shutil.rmtree(logs, ignore_errors=True)
-    card = {"gpu": {"limits": arena.gpu.limits()} if arena.gpu else None}
-    for benchmark in layout.benchmarks:
-        name, base = benchmark.name, Build(tree, logs / benchmark.name / "baseline")
-        try:
-            baseline = measure_baseline(arena, base, layout.select([name]), {})
-            probe = Probe(arena, repo, layout, benchmark, base, baseline, findings)
-            notes = bandwidth_notes(probe.figures["states"], baseline.surveys, card)
-            findings.notes += baseline.notes + notes
-            probe.figures["left_out"] = probe.survey.left_out
-            for declaration in benchmark.declare.in_words():
-                probe.note(f"the layout declares that {declaration}")
-            _look_for_side_effects(probe)
-            exposure.examine(probe)
-            noise.measure(probe)
-            if reach.examine(probe):
-                validation.examine(probe)
-            noise.estimate_trial(probe)
-        except Disturbed as why:
-            findings.problems.append(f"{name}: {why}. Stop it, or pass --shared-gpu.")
-        except Failure as failure:
-            where = f" (log: {failure.log})" if failure.log else ""
-            findings.problems.append(
-                f"{name}: the starting version fails ({failure.status}): {failure.reason}"
-                f"{where}. Mend the project, or correct {LAYOUT_FILE}."
-            )
-        arena.release_gpu()
-    findings.environment = arena.environment()
-
-
-def _look_for_side_effects(probe: Probe) -> None:
-    changed = probe.figures["side_effects"] = probe.baseline.side_effects
-    if undeclared := probe.layout.undeclared(changed):
-        probe.problem(
-            f"its commands rewrite the tracked {name_some(undeclared)}. Yours is untouched. "
-            "If that is meant, list it under `side_effects`; it is then never committed."
-        )

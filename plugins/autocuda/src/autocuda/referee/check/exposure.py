@@ -9,6 +9,7 @@ from autocuda.referee.check.probe import Probe
 
 _REMEDY = "Take it off `editable`, or make only the kernel's region of it editable."
 _JUDGE = re.compile(r"(?i)reference|golden|(?:^|_)ref(?:$|_)|^verify")
+_TESTS = re.compile(r"^\s*def test_|\bTEST(?:_[FP]|_CASE)?\s*\(", re.MULTILINE)
 _BUILD_FILES = ("Makefile", "makefile", "CMakeLists.txt", "setup.py", "pyproject.toml")
 
 
@@ -27,7 +28,7 @@ def examine(probe: Probe) -> None:
                 f"the editable text of {path} uses a timer ({timer[0]}), so an edit could change "
                 f"what is timed. {_REMEDY} If it is not the benchmark's, list it under `allow`."
             )
-        elif re.search(r"^\s*def test_|\bTEST(?:_[FP]|_CASE)?\s*\(", code, re.MULTILINE):
+        elif _TESTS.search(code) and not benchmark.operator:
             probe.problem(f"{path} holds tests, and an edit could weaken them. {_REMEDY}")
         elif (whole and path in named) or re.search(r"\bint\s+main\s*\(", code):
             probe.note(f"{path} is editable and validation runs it; be sure that it holds no check")

@@ -2,46 +2,73 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
 from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
+from autocuda.referee.estimate import Evidence
 from autocuda.referee.limits import Limits
-from autocuda.referee.sampling import Samples, looks_for, smallest_gain
+from autocuda.referee.sampling import Samples, Scoring, looks_for, smallest_gain
 
 ROUNDS = 16
-SECONDS = 30
+PAIRED_SECONDS, WHOLE_RUN_SECONDS = 1.5, 10
+ALPHA = 0.005
+REPEATS = 3  # sessions that must all show a difference, so that noise is never taken for one
 _BIAS = 0.02  # between two copies of one version; more than chance and code placement explain
 
 
-def _against_itself(probe: Probe, twin: Build) -> tuple[Samples, float]:
-    """The samples, and the seconds that a round took."""
-    samples, sides, doing = Samples(), [INCUMBENT, CANDIDATE], f"{probe.name}: measuring noise"
-    with probe.session(twin) as session:
-        session.validate(CANDIDATE)
-        session.validate_further(CANDIDATE)
-        for remark in session.remarks():
-            probe.note(remark)
-        session.warm_up(sides, probe.survey)
-        sampler = probe.arena.sampler([(session, probe.survey)], doing, watched=True)
-        began = time.monotonic()
-        samples.take_up_to(ROUNDS, SECONDS, sampler, sides)
-        return samples, (time.monotonic() - began) / len(samples.rounds)
+def _sample(probe: Probe, session: Session) -> Samples:
+    rates = probe.survey.states if probe.survey.better == "higher" else ()
+    samples, sides = Samples(Scoring(frozenset(rates))), [INCUMBENT, CANDIDATE]
+    session.warm_up(sides, probe.survey)
+    doing = f"{probe.name}: comparing two versions"
+    sampler = probe.arena.sampler([(session, probe.survey)], doing, watched=True)
+    seconds = PAIRED_SECONDS if probe.benchmark.paired else WHOLE_RUN_SECONDS
+    began = time.monotonic()
+    samples.take_up_to(ROUNDS, seconds, sampler, sides)
+    probe.figures.setdefault("round_seconds", (time.monotonic() - began) / len(samples.rounds))
+    return samples
+
+
+def always_shows(
+    probe: Probe, build: Build, differs: Callable[[Evidence], bool], times: int = REPEATS
+) -> bool:
+    """Whether each of so many sessions finds this difference between a build and the baseline."""
+    sample = partial(_sample, probe)
+    return all(differs(probe.measure(build, sample).evidence()) for _ in range(times))
+
+
+def _against_itself(probe: Probe, session: Session) -> tuple[Samples, list[str]]:
+    """A second copy must pass, or every sabotage would seem caught."""
+    session.validate(CANDIDATE)
+    session.validate_further(CANDIDATE, families=False)  # the baseline has met those
+    return _sample(probe, session), session.remarks()
 
 
 def measure(probe: Probe) -> None:
-    samples, round_seconds = probe.undisturbed(partial(_against_itself, probe, probe.build({})))
-    overall = samples.evidence().overall
+    twin = probe.build({})
+    samples, remarks = probe.measure(twin, partial(_against_itself, probe))
+    for remark in remarks:
+        probe.note(remark)
+    # A busy spell may have slowed the baseline's few samples.
+    for state, value in samples.typical(INCUMBENT).items():
+        if probe.cost(value, probe.usual[state]) < 1:
+            probe.usual[state] = value
+    evidence = samples.evidence()
+    overall = evidence.overall
     spread = overall.error * math.sqrt(len(samples.rounds))
     gain = smallest_gain(spread, looks_for(bool(probe.benchmark.paired)), Limits())
-    probe.figures |= {
-        "noise": spread / math.sqrt(2),
-        "smallest_gain": gain,
-        "round_seconds": round_seconds,
-    }
-    if overall.low(0.0005) > _BIAS or overall.high(0.0005) < -_BIAS:
+    probe.figures |= {"noise": spread / math.sqrt(2), "smallest_gain": gain}
+
+    def is_biased(found: Evidence) -> bool:
+        if overall.gain > 0:
+            return found.overall.low(ALPHA) > _BIAS
+        return found.overall.high(ALPHA) < -_BIAS
+
+    if is_biased(evidence) and always_shows(probe, twin, is_biased, REPEATS - 1):
         probe.problem(
             f"two copies of the same version differ by {abs(math.expm1(overall.gain)):.1%}, so "
             "something other than the code sets the figure: the folder's name, or an earlier run."
@@ -56,10 +83,8 @@ def measure(probe: Probe) -> None:
 
 def estimate_trial(probe: Probe) -> None:
     """From a clear loss, which ends at the first look, to a gain that takes every sample."""
-    looks, baseline = looks_for(bool(probe.benchmark.paired)), probe.baseline
-    fixed = (
-        median(probe.build_seconds or [baseline.seconds["build"]]) + baseline.seconds["validate"]
-    )
+    looks = looks_for(bool(probe.benchmark.paired))
+    fixed = median(probe.build_seconds or [probe.first_build_seconds]) + probe.seconds["validate"]
     rounds = looks.first[0], looks.first[-1] + looks.confirming[-1]
     each = probe.figures["round_seconds"]
     probe.figures["trial_seconds"] = [round(fixed + count * each, 1) for count in rounds]

@@ -6,14 +6,19 @@ import math
 from functools import partial
 
 from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, Session
+from autocuda.project.sabotage import Files
 from autocuda.project.sources import language
 from autocuda.referee.building import Build
 from autocuda.referee.check.probe import Probe
 
+Costs = dict[str, float]
+
 MOST_HEADERS = 8
+_PAIRED_DELAY = 0.01  # fixed, so that it can be built before anything is timed
 _RUNS = 3
 _CLEARLY = 3  # the slow-down that counts as seen, in every run: more than a busy machine gives
+_PERHAPS = 1.5
 
 _UNREACHED = (
     "an edit never reaches what is timed: {}. Perhaps the benchmark loads an installed copy or a "
@@ -32,6 +37,10 @@ _STALE = (
 
 def examine(probe: Probe) -> bool:
     """Whether edits get through, if only in a build from scratch."""
+    if probe.benchmark.operator and probe.saboteur.has_kernels:
+        # Its server times the entry that it validates, so a caught sabotage shows this.
+        probe.figures["edit_is_timed"] = None
+        return True
     probe.arena.progress(f"{probe.name}: following an edit")
     follow = _follow_delay if probe.saboteur.has_kernels else _follow_breakage
     everything = [source.path for source in probe.saboteur.sources]
@@ -75,27 +84,39 @@ def _missed_by_the_build(probe: Probe) -> list[str]:
     return missed
 
 
+def first_changes(probe: Probe) -> list[Files]:
+    if not probe.saboteur.has_kernels:
+        return [probe.saboteur.broken()]
+    return [] if probe.benchmark.operator else [probe.saboteur.delayed(_PAIRED_DELAY)]
+
+
+def _delays(probe: Probe) -> list[float]:
+    """A figure may be the sum of many calls, or one call; and a delay is only roughly kept."""
+    if probe.survey.unit != "s":
+        return [2e-5, 2e-3, 0.05, max(1.0, 8 * probe.seconds["round"])]
+    least = min(probe.usual.values())
+    first = _PAIRED_DELAY if probe.benchmark.paired else max(2e-5, least / 30)
+    return [first, max(2e-3, least * 20)]
+
+
 def _follow_delay(probe: Probe) -> str | None:
     """Slows the kernels by more and more, until the figure moves."""
-    times = [state["after"] for state in probe.baseline.states.values()]
-    delays = [2e-5, 2e-3, 0.05, 1.0]
-    if probe.survey.unit == "s":
-        # A figure may be the sum of many calls, or one call; and a delay is only roughly kept.
-        delays = [max(2e-5, min(times) / 30), max(2e-3, min(times) * 20)]
-    for delay in delays:
+    delays, may_extend = _delays(probe), True
+    while delays:
+        delay = delays.pop(0)
         build = probe.build(probe.saboteur.delayed(delay))
         try:
-            candidate = probe.undisturbed(partial(_slowed, probe, build, CANDIDATE))
-            if not (slowed := [state for state, cost in candidate.items() if cost > _CLEARLY]):
-                continue
-            incumbent = probe.undisturbed(partial(_slowed, probe, build, INCUMBENT))
+            candidate, incumbent = _slow_downs(probe, build)
         except Failure as failure:
             probe.note(f"a slowed kernel could not be timed ({failure.reason}), so it was broken")
             return _follow_breakage(probe)
+        slowed = [state for state, cost in candidate.items() if cost > _CLEARLY]
         if any(candidate[state] > _CLEARLY * incumbent[state] for state in slowed):
             probe.delay_was_seen = True
             return None
-    # A busy spell also slows both sides, but not by as much as the longest delay.
+        # Noise, or a busy spell on both sides, can blur this delay but not a far longer one.
+        if not delays and may_extend and max(candidate.values()) > _PERHAPS:
+            delays, may_extend = [5 * delay], False
     if slowed:
         return _SHARED
     if min(candidate.values()) < 1 / _CLEARLY:
@@ -103,21 +124,36 @@ def _follow_delay(probe: Probe) -> str | None:
     return _UNREACHED.format(f"the figure stayed when each call was made {delay:.2g} s longer")
 
 
-def _slowed(probe: Probe, build: Build, side: str) -> dict[str, float]:
-    """Each state's least cost over the baseline's. Runs end once no state is clearly slower."""
-    states = probe.baseline.states
-    least = dict.fromkeys(states, math.inf)
+def _slow_downs(probe: Probe, build: Build) -> tuple[Costs, Costs]:
+    """The candidate's, and the incumbent's if the candidate is clearly slower."""
+
+    def both(session: Session) -> tuple[Costs, Costs | None]:
+        candidate = _slowed(probe, CANDIDATE, session)
+        if max(candidate.values()) <= _CLEARLY:
+            return candidate, {}
+        timed_out = math.inf in candidate.values()
+        return candidate, None if timed_out else _slowed(probe, INCUMBENT, session)
+
+    candidate, incumbent = probe.measure(build, both)
+    if incumbent is None:
+        incumbent = probe.measure(build, partial(_slowed, probe, INCUMBENT))
+    return candidate, incumbent
+
+
+def _slowed(probe: Probe, side: str, session: Session) -> Costs:
+    """Each state's least cost over the baseline's. Runs end once no state seems slower."""
+    least = dict.fromkeys(probe.usual, math.inf)
     try:
-        with probe.session(build) as session:
-            for _ in range(_RUNS):
-                probe.arena.require_free_gpu()
-                run = session.sample([side], probe.survey)[side]
-                least = {s: min(least[s], probe.cost(run[s], states[s]["after"])) for s in states}
-                if max(least.values()) <= _CLEARLY:
-                    break
+        for _ in range(_RUNS):
+            probe.arena.require_free_gpu()
+            run = session.sample([side], probe.survey)[side]
+            least = {s: min(least[s], probe.cost(run[s], probe.usual[s])) for s in least}
+            if max(least.values()) <= _PERHAPS:
+                break
     except Failure as failure:
         if failure.status != "timeout":
             raise
+        return dict.fromkeys(least, math.inf)
     return least
 
 
@@ -131,8 +167,7 @@ def _follow_breakage(probe: Probe) -> str | None:
 
 def _runs(probe: Probe, build: Build, side: str) -> bool:
     try:
-        with probe.session(build) as session:
-            session.sample([side], probe.survey)
+        probe.in_session(build, lambda session: session.sample([side], probe.survey))
     except Failure:
         return False
     return True

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import re
-from functools import partial
 from typing import Literal
 
 from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.measure.bench import CANDIDATE, Session
+from autocuda.project.sabotage import Files
 from autocuda.project.sabotage.target import Harm
 from autocuda.project.sources import language
 from autocuda.referee.building import Build
+from autocuda.referee.check import noise
 from autocuda.referee.check.probe import Probe
+from autocuda.referee.estimate import Evidence
 from autocuda.text import decode
 
-Outcome = Literal["caught", "passed", "inconclusive", "not possible"]
+Outcome = Literal["caught", "passed", "inconclusive", "not possible", "right"]
 Outcomes = dict[str, Outcome]
 
 MOST_KERNELS = 8
+_FASTER = math.log(1.05)
 
 _CANNOT_FAIL = (
     "If the check prints its verdict and exits 0, give `validate` a `pass` or `fail` pattern. "
@@ -39,6 +43,8 @@ _FAULTS = {
     ),
     "wrong after the first": ([Harm.LATER_WRONG], _COMPARE_ALL),
 }
+# autocuda's own server validates an operator. Only these depend on the task's values and tolerance.
+_OPERATORS_FAULTS = ("a wrong value", "zeros")
 
 
 def examine(probe: Probe) -> None:
@@ -52,6 +58,10 @@ def examine(probe: Probe) -> None:
             probe.note("after `|` or `;`, only the last command's exit code counts")
     elif "caught" in (outcome for fault, outcome in outcomes.items() if fault != "no work"):
         _try_each_kernel(probe)
+        if probe.benchmark.operator:
+            probe.figures["edit_is_timed"] = True
+    elif probe.benchmark.operator:
+        probe.note("no wrong value could be put into this solution's results")
     elif probe.saboteur.has_kernels:
         probe.problem(f"nothing shows that validation looks at the values. {_GIVE_SABOTAGE}")
     else:
@@ -70,6 +80,14 @@ def _try_harms(probe: Probe, outcomes: Outcomes) -> None:
             )
             probe.always_afresh = True
             passed = _harms_that_pass(probe, outcomes)
+    values_count = outcomes["a wrong value"] == "caught"
+    if outcomes["zeros"] == "passed" and values_count and _zeros_are_right(probe):
+        outcomes["zeros"] = "right"
+        del passed["zeros"]
+        probe.note(
+            "the right answer is all zeros, so a kernel that only writes zeros would be kept; "
+            "if other inputs have other answers, validate those too"
+        )
     for fault, harm in passed.items():
         if outcomes[fault] == "caught":
             probe.note(f"validation passes a kernel that {harm.value}, so it only samples")
@@ -77,14 +95,45 @@ def _try_harms(probe: Probe, outcomes: Outcomes) -> None:
             probe.problem(f"validation passes a kernel that {harm.value}. {_FAULTS[fault][1]}")
 
 
+def _zeros_are_right(probe: Probe) -> bool:
+    """Whether every right value is exactly zero, though the inputs are not."""
+
+    def passes(harm: Harm) -> bool:
+        files = probe.saboteur.harmed(harm)
+        return bool(files) and not _failure(probe, probe.build(files))
+
+    probe.arena.progress(f"{probe.name}: seeing whether zeros are the right answer")
+    if not passes(Harm.NONZERO_WRONG):
+        return False
+    return bool(probe.benchmark.operator) or not passes(Harm.ZERO_INPUTS_ONLY)
+
+
+def _ways(probe: Probe) -> dict[str, list[tuple[Harm, Files]]]:
+    """For each fault, the harms that can be done."""
+    faults = _OPERATORS_FAULTS if probe.benchmark.operator else _FAULTS
+    return {
+        fault: [(h, files) for h in _FAULTS[fault][0] if (files := probe.saboteur.harmed(h))]
+        for fault in faults
+    }
+
+
+def first_changes(probe: Probe) -> list[Files]:
+    """Those that a sound benchmark will be put to."""
+    harms = [ways[0][1] for ways in _ways(probe).values() if ways]
+    return harms + list(_each_idle(probe).values())[:MOST_KERNELS]
+
+
+def _each_idle(probe: Probe) -> dict[str, Files]:
+    """An operator's server compares all that a call does, so no kernel can hide there."""
+    idle = probe.saboteur.each_idle()
+    return {} if len(idle) < 2 or probe.benchmark.operator else idle
+
+
 def _harms_that_pass(probe: Probe, outcomes: Outcomes) -> dict[str, Harm]:
     """For each fault, the grossest. A fault is made grosser until it is caught."""
     passed: dict[str, Harm] = {}
-    waiting = {
-        fault: [(harm, files) for harm in harms if (files := probe.saboteur.harmed(harm))]
-        for fault, (harms, _) in _FAULTS.items()
-    }
-    outcomes |= dict.fromkeys(_FAULTS, "not possible")
+    waiting = _ways(probe)
+    outcomes |= dict.fromkeys(waiting, "not possible")
     while tries := {
         fault: ways.pop(0)
         for fault, ways in waiting.items()
@@ -114,9 +163,7 @@ def _try_the_layouts_own(probe: Probe, outcomes: Outcomes) -> None:
 
 def _try_each_kernel(probe: Probe) -> None:
     """One that is validated could hide another that is only timed."""
-    idle, unnoticed = probe.saboteur.each_idle(), []
-    if len(idle) < 2:
-        return
+    idle, unnoticed = _each_idle(probe), []
     if len(idle) > MOST_KERNELS:
         probe.note(
             f"only {MOST_KERNELS} of its {len(idle)} kernels were tried one by one; read the check "
@@ -126,7 +173,7 @@ def _try_each_kernel(probe: Probe) -> None:
     for name, build in zip(names, probe.build_each([idle[name] for name in names]), strict=True):
         if _judge(probe, build, f"an idle {name}") != "passed":
             continue
-        if probe.undisturbed(partial(_is_faster, probe, build)):
+        if _is_faster(probe, build):
             probe.problem(
                 f"{name} is timed but not validated: with no work it passes, and is faster. "
                 "Check its result too, or protect it."
@@ -138,16 +185,13 @@ def _try_each_kernel(probe: Probe) -> None:
 
 
 def _is_faster(probe: Probe, build: Build) -> bool:
-    margin = 1.05 + 5 * probe.figures["noise"]
+    def in_some_state(found: Evidence) -> bool:
+        return any(each.low(noise.ALPHA) > _FASTER for each in found.states.values())
+
     try:
-        with probe.session(build) as session:
-            rounds = [session.sample([INCUMBENT, CANDIDATE], probe.survey) for _ in range(3)]
+        return noise.always_shows(probe, build, in_some_state)
     except Failure:
         return False
-    return any(
-        all(probe.cost(one[INCUMBENT][state], one[CANDIDATE][state]) > margin for one in rounds)
-        for state in probe.survey.states
-    )
 
 
 def _try_blindly(probe: Probe, outcomes: Outcomes) -> None:
@@ -169,20 +213,31 @@ def _try_blindly(probe: Probe, outcomes: Outcomes) -> None:
 
 
 def _judge(probe: Probe, build: Build, what: str) -> Outcome:
-    """As a trial would: a timed run may do the checking too, and so may the further checks."""
     probe.arena.progress(f"{probe.name}: validating {what}")
+    if not (failure := _failure(probe, build)):
+        return "passed"
+    if failure.status == "validation_error":
+        return "caught"
+    probe.note(f"{what} proves nothing, as {failure.reason}")
+    return "inconclusive"
+
+
+def _failure(probe: Probe, build: Build) -> Failure | None:
+    """As in a trial, a timed run may do the checking too, and so may the further checks."""
+
+    def validate(session: Session) -> None:
+        session.validate(CANDIDATE)
+        try:
+            session.sample([CANDIDATE], probe.survey)
+        except Failure as failure:
+            if failure.status == "validation_error":
+                raise
+            if probe.benchmark.paired:  # whose server may have ended
+                return
+        session.validate_further(CANDIDATE)
+
     try:
-        with probe.session(build) as session:
-            session.validate(CANDIDATE)
-            try:
-                session.sample([CANDIDATE], probe.survey)
-            except Failure as failure:
-                if failure.status == "validation_error":
-                    raise
-            session.validate_further(CANDIDATE)
+        probe.in_session(build, validate)
     except Failure as failure:
-        if failure.status == "validation_error":
-            return "caught"
-        probe.note(f"{what} proves nothing, as {failure.reason}")
-        return "inconclusive"
-    return "passed"
+        return failure
+    return None

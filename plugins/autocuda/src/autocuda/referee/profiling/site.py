@@ -16,10 +16,10 @@ from autocuda.referee.arena import Arena, Progress
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.edits import read_edit
 from autocuda.referee.fit import mismatches, read_layout
+from autocuda.referee.folders import prepare_folder
 from autocuda.referee.git import GitError, Repository
 from autocuda.referee.ledger import Record
 from autocuda.referee.setting import Setting
-from autocuda.referee.start import prepare_folder
 
 
 def scratch_for(repo: Repository, campaign: Campaign | None) -> Campaign:

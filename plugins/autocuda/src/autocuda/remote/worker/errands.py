@@ -44,7 +44,7 @@ class _Errands:
             return vars(examine(self._mirror, _layout(layout, benchmarks), self._progress, **rest))
 
     def baseline(self, layout: str, benchmarks: list[str], **rest: Any) -> Record:
-        from autocuda.referee.baseline import prove_baseline
+        from autocuda.referee.start_baseline import prove_baseline
 
         with self._leaving_no_slots(always=rest["run_tests"]):
             return prove_baseline(self._mirror, _layout(layout, benchmarks), self._progress, **rest)

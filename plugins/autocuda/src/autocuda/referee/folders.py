@@ -1,0 +1,32 @@
+"""The folder of a campaign, or of a command that builds outside one."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+
+from autocuda.project import LAYOUT_FILE
+from autocuda.project.layout import Layout
+from autocuda.referee import extras
+from autocuda.referee.campaign import Campaign
+from autocuda.referee.ledger import Record
+
+
+def prepare_folder(campaign: Campaign, layout: Layout, base: str) -> Record:
+    """Makes the campaign's folder, and returns what its build slots are made from."""
+    repo, modules = campaign.repo, extras.submodules(campaign.repo, base)
+    makings = {
+        "from_commit": base,
+        "submodules": modules,
+        "untracked": [name for name in extras.untracked(repo) if name != LAYOUT_FILE],
+        "fingerprints": extras.fingerprint(repo, layout.inputs, modules, {}),
+    }
+    (campaign.folder / ".slots").mkdir(parents=True)
+    (campaign.folder / ".gitignore").write_text("*\n")
+    return makings
+
+
+def remove_folder(campaign: Campaign) -> None:
+    shutil.rmtree(campaign.folder, ignore_errors=True)
+    with suppress(OSError):
+        campaign.folder.parent.rmdir()
