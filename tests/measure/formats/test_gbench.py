@@ -32,13 +32,13 @@ def test_each_row_has_its_own_unit():
         read(run("a", 1, time_unit="min"))
 
 
-def test_repetitions_count_by_their_median_and_aggregates_are_no_states():
+def test_repetitions_count_by_their_mean_and_aggregates_are_no_states():
     runs = [run("a", time, repetition_index=i) for i, time in enumerate([1, 90, 2])]
     kinds = {"mean": 31, "median": 2, "stddev": 0, "cv": math.nan, "max": 90}
     aggregates = [aggregate("a", *kind) for kind in kinds.items()]
     complexity = [{"name": "a_BigO", "big_o": "N"}, {"name": "a_RMS", "rms": 0.1}]
-    assert read(*runs, *aggregates, *complexity) == read(*aggregates) == read(run("a", 2))
-    assert read(aggregates[0]).values == {"a": 31}
+    assert read(*runs, *aggregates, *complexity) == read(*aggregates) == read(run("a", 31))
+    assert read(aggregates[1]).values == {"a": 2}
     assert "only aggregates" in read(aggregates[2]).skipped["a"]
 
 

@@ -8,8 +8,8 @@ from autocuda.project.metric import Metric
 from support import FORMATS, needs_shared
 
 
-def result(command, median, codes=(0,), **parameters):
-    times = {"mean": 99, "stddev": None, "median": median, "times": [0.5]}
+def result(command, mean, codes=(0,), **parameters):
+    times = {"median": 99, "stddev": None, "mean": mean, "times": [0.5]}
     return {"command": command, "exit_codes": codes, "parameters": parameters} | times
 
 
@@ -19,15 +19,15 @@ def read(*results, **keys):
 
 
 @pytest.mark.parametrize(
-    ("median", "codes", "reason"),
+    ("mean", "codes", "reason"),
     [
         (1, [0, 3, 0], "exit code 3; 1 of 3"),
         (1, [None], "signal"),
         (0.0, [0], "not a finite number above zero"),
     ],
 )
-def test_failures(median, codes, reason):
-    results = read(result("a", median, codes), result("b", 2, [0, "0"]))
+def test_failures(mean, codes, reason):
+    results = read(result("a", mean, codes), result("b", 2, [0, "0"]))
     assert results.values == {"b": 2}
     assert reason in results.failed["a"]
 
@@ -58,7 +58,7 @@ def test_real_files():
         data = (FORMATS / f"hyperfine/{name}.json").read_bytes()
         return read_results(data, Metric(format="hyperfine"))
 
-    assert real("parameters").values["sleep 0.01"] == 0.013141493
+    assert real("parameters").values["sleep 0.01"] == 0.012553229200000002
     assert real("parameters").axes["sleep 0.02"]["t"] == "0.02"
     assert list(real("two_commands").values) == ["sleep 0.1", "sleep 0.2"]
     assert real("one_run_failed").values == {}

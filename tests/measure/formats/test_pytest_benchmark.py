@@ -8,8 +8,8 @@ from autocuda.project.metric import Metric
 from support import FORMATS, needs_shared
 
 
-def entry(fullname, median, **params):
-    stats = {"mean": 99, "median": median, "data": [0.5]}
+def entry(fullname, mean, **params):
+    stats = {"median": 99, "mean": mean, "data": [0.5]}
     name = fullname.rpartition("::")[2]
     return {"name": name, "fullname": fullname, "params": params or None, "stats": stats}
 
@@ -52,7 +52,7 @@ def test_real_files():
         data = (FORMATS / f"pytest-benchmark/{name}.json").read_bytes()
         return read_results(data, Metric(format="pytest-benchmark"))
 
-    assert real("basic").values["bench.py::test_fib_20"] == 0.0029605825000003083
+    assert real("basic").values["bench.py::test_fib_20"] == 0.002985030672661863
     assert real("several_units").values["bench.py::test_sleep_2"] == pytest.approx(2, rel=0.01)
     results = real("v5_params_failed_test")
     assert results.axes["test_b.py::test_sum[100]"]["n"] == "100"

@@ -1,10 +1,10 @@
-"""Google Benchmark's JSON. A state's figure is the median of its repetitions' `real_time`.
+"""Google Benchmark's JSON. A state's figure is the mean of its repetitions' `real_time`.
 
 That field holds the manual time where the benchmark sets one. `cpu_time` misses a GPU's work.
 """
 
 import re
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from autocuda.measure.formats.json_report import entries
@@ -51,7 +51,7 @@ def _row(state: str, kinds: dict[str | None, list[Entry]]) -> Row:
             row.failed = row.failed or str(entry.get("error_message") or "no reason given")
         elif entry.get("skipped"):
             row.skipped = row.skipped or str(entry.get("skip_message") or "no reason given")
-    timed = kinds.get(None) or kinds.get("median") or kinds.get("mean") or []
+    timed = kinds.get(None) or kinds.get("mean") or kinds.get("median") or []
     indices = [entry["repetition_index"] for entry in timed if "repetition_index" in entry]
     if len(set(indices)) < len(indices) or (None not in kinds and len(timed) > 1):
         raise Unreadable(f"two states are named {state}; give each a name of its own")
@@ -61,8 +61,10 @@ def _row(state: str, kinds: dict[str | None, list[Entry]]) -> Row:
         return row
     times = [row.accept(entry.get("real_time"), _seconds(entry)) for entry in timed]
     if not row.failed:
-        row.value = median(time for time in times if time)
-        row.bytes_moved = median(_bytes_moved(state, entry) for entry in timed)
+        row.value = fmean(time for time in times if time)
+        # A mean rate times a mean time overstates the bytes.
+        rated = kinds.get(None) or kinds.get("median") or timed
+        row.bytes_moved = median(_bytes_moved(state, entry) for entry in rated)
     return row
 
 

@@ -1,4 +1,4 @@
-"""hyperfine's JSON. A state's figure is the median wall time of a command."""
+"""hyperfine's JSON. A state's figure is the mean wall time of a command."""
 
 from collections import Counter
 from typing import Any
@@ -25,7 +25,7 @@ def read_hyperfine(text: str) -> list[Row]:
         turns[setting] += 1
         row = Row(name, with_benchmark(f"command{turns[setting]}" if axes else name, axes))
         row.failed = _failure(result.get("exit_codes") or [])
-        row.value = row.accept(result.get("median", result.get("mean")))
+        row.value = row.accept(result.get("mean", result.get("median")))
         rows.append(row)
     return rows
 

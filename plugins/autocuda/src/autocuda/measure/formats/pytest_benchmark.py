@@ -1,4 +1,4 @@
-"""pytest-benchmark's JSON. A state's figure is the median time of one call.
+"""pytest-benchmark's JSON. A state's figure is the mean time of one call.
 
 A test that fails after it was timed has an ordinary entry: only pytest's exit code tells.
 """
@@ -22,7 +22,7 @@ def _row(name: str, test: dict[str, Any]) -> Row:
     parameters = {key: _as_text(value) for key, value in (test.get("params") or {}).items()}
     row = Row(name, with_benchmark(name.partition("[")[0], parameters))
     stats = test.get("stats") or {}
-    row.value = row.accept(stats.get("median", stats.get("mean")))
+    row.value = row.accept(stats.get("mean", stats.get("median")))
     row.bytes_moved = positive((test.get("extra_info") or {}).get("bytes"))
     return row
 
