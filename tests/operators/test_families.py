@@ -208,8 +208,8 @@ CASES = {
         "Result(1 + x, {'past': [[x + x, None]]})",
         {
             "Result(x + 1, {'past': [(x * 3, None)]})": r"output.b\['past'\]\[0\]\[0\]",
-            "Result(x + 1, {})": "returns no",
-            "{'a': x + 1, 'b': {'past': [(x * 2, None)]}}": "returns no",
+            "Result(x + 1, {})": "does not return",
+            "{'a': x + 1, 'b': {'past': [(x * 2, None)]}}": "does not return",
         },
     ),
     "dropout": (

@@ -93,7 +93,7 @@ class Comparison:
     def require_alike(self, got: Effects) -> None:
         want = self._want
         if missing := [name for name in want.outputs if name not in got.outputs]:
-            raise WrongResult(f"it returns no {missing[0]}")
+            raise WrongResult(f"it does not return {missing[0]}")
         if extra := [name for name in got.outputs if name not in want.outputs]:
             raise WrongResult(f"it returns {extra[0]}, and the reference does not")
         for name in [*want.outputs, *want.changes]:

@@ -135,9 +135,10 @@ def _resized(
             continue
         resized = tensor.index_select(dimension, torch.arange(size, device=tensor.device) % length)
         made[id(tensors[name])] = resized
-    for tensor in tensors.values():  # an index may point into what has shrunk
+    for name, tensor in tensors.items():  # an index may point into what has shrunk
         own = made[id(tensor)]
-        if own.dtype in (torch.int32, torch.int64) and length // 2 <= own.max() < length > size:
+        is_index = own.dtype in (torch.int32, torch.int64) and not is_mask(name, tensor)
+        if is_index and size <= own.max() < length:
             made[id(tensor)] = own.where(own < 0, own % size)
     resized = replaced(
         inputs,
