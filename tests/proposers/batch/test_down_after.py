@@ -29,9 +29,9 @@ def service(project):
 
 
 @pytest.mark.parametrize("flags", [["--benchmark", "a"], ["--detach"]])
-def test_a_failed_check_gives_the_pod_back(project, service, flags):
+def test_a_failed_start_gives_the_pod_back(project, service, flags):
     project.write({"project-layout.md": "No front matter.\n"})
-    assert "`autocuda check` fails" in project.refusal("run", "--down-after", *flags)
+    assert "must open with YAML" in project.refusal("run", "--down-after", *flags)
     assert service.rented() == []
 
 

@@ -96,7 +96,7 @@ def _delays(probe: Probe) -> list[float]:
         return [2e-5, 2e-3, 0.05, max(1.0, 8 * probe.seconds["round"])]
     least = min(probe.usual.values())
     first = _PAIRED_DELAY if probe.benchmark.paired else max(2e-5, least / 30)
-    return [first, max(2e-3, least * 20)]
+    return [first, max(2e-3, least * 8)]
 
 
 def _follow_delay(probe: Probe) -> str | None:
