@@ -558,7 +558,7 @@ struct Product<__half> {
 };
 
 // Two TF32 values hold all but the last bit of a float. An infinity, or what rounds to one, gives
-// NaN.
+// NaN, and Product<float>::mend sees to that.
 __device__ inline void split(float x, unsigned& high, unsigned& low) {
   high = (__float_as_uint(x) + 0x1000) & ~0x1fff;
   low = __float_as_uint(x - __uint_as_float(high));  // the tensor cores cut it short themselves
@@ -585,6 +585,14 @@ static __global__ void split_b(const float* b, unsigned* parts, int n, int k) {
     if (top + y < k) split(tile[y][x], to[0], to[std::size_t{cols} * k]);
   }
 }
+
+// The matrices as they lie in memory.
+template <class T>
+struct Factors {
+  const T* a;
+  const T* b;
+  int m, n, k;
+};
 
 // a·b is low·high + high·low + high·high; low·low is below a float's precision.
 template <>
@@ -630,6 +638,31 @@ struct Product<float> {
     });
 #pragma unroll
     for (int i = 0; i < 64; ++i) sums[i] += part[i];
+  }
+
+  // Split products turn an infinity into NaN. So a warp with a sum that is not finite works its
+  // rows out again on the FMA pipes, which is slow, and rare.
+  __device__ void mend(const Factors<float>& from, int2 at) {
+    float total = 0;
+#pragma unroll
+    for (const float sum : sums) total += sum;
+    if (__all_sync(~0u, isfinite(total))) return;
+    // Past c's edges a lane repeats the last row or columns, which are never stored.
+    const int lane = threadIdx.x % 32, row = at.y + lane / 4, col = at.x + lane % 4 * 2;
+    const float* upper = from.a + std::size_t(min(row, from.m - 1)) * from.k;
+    const float* lower = from.a + std::size_t(min(row + 8, from.m - 1)) * from.k;
+    const float* b = from.b;
+#pragma unroll
+    for (float& sum : sums) sum = 0;
+#pragma unroll 1
+    for (int i = 0; i < from.k; ++i, b += from.n) {
+#pragma unroll
+      for (int j = 0; j < 64; j += 4) {
+        const float2 pair = *reinterpret_cast<const float2*>(b + min(col + 2 * j, from.n - 2));
+        sums[j] += upper[i] * pair.x, sums[j + 1] += upper[i] * pair.y;
+        sums[j + 2] += lower[i] * pair.x, sums[j + 3] += lower[i] * pair.y;
+      }
+    }
   }
 
   __device__ unsigned word(int i) const { return __float_as_uint(sums[i]); }
@@ -757,7 +790,8 @@ __device__ inline void produce(Shared& shared, const CUtensorMap& a, const CUten
 }
 
 template <class T>
-__device__ inline void consume(Shared& shared, const CUtensorMap& c, Tiling<T> tiling, int warp) {
+__device__ inline void consume(Shared& shared, const CUtensorMap& c, Tiling<T> tiling, int warp,
+                               const Factors<T>& factors) {
   Outbox<T> outbox{c, shared.slabs[warp]};
   unsigned use = 0;  // of the ring, over all tiles
   for (int tile = blockIdx.x; tile < tiling.count(); tile += gridDim.x) {
@@ -770,6 +804,8 @@ __device__ inline void consume(Shared& shared, const CUtensorMap& c, Tiling<T> t
       if (threadIdx.x % 32 == 0) shared.empty[slot].arrive();
       outbox.send_a_held_slab();
     }
+    if constexpr (sizeof(T) == sizeof(float))
+      product.mend(factors, {corner.x, corner.y + 16 * warp});
     // If it can, a tile leaves during the first steps of the next.
     const bool more = tile + gridDim.x < tiling.count() && tiling.steps >= 4;
     constexpr bool spare_registers = sizeof(T) == sizeof(__half);
@@ -790,7 +826,7 @@ constexpr int launch_bound = 1;
 template <class T>
 __global__ void __launch_bounds__(launch_bound, 1)
     multiply(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b,
-             const __grid_constant__ CUtensorMap c, Tiling<T> tiling) {
+             const __grid_constant__ CUtensorMap c, Tiling<T> tiling, Factors<T> factors) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ Stage aligned_memory[];
   Shared& shared = *reinterpret_cast<Shared*>(aligned_memory);
@@ -810,7 +846,7 @@ __global__ void __launch_bounds__(launch_bound, 1)
     if (threadIdx.x == 32 * warps) produce(shared, a, b, tiling);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    consume(shared, c, tiling, warp);
+    consume(shared, c, tiling, warp, factors);
   }
 #endif
 }
@@ -856,7 +892,8 @@ bool try_run(const T* a, const T* b, T* c, int m, int n, int k, cudaStream_t str
     if (!describe(a_map, a, m, k, tile_m) || !describe(c_map, c, m, n, 16) ||
         !describe(b_map, b_data, b_rows, b_cols, 64))
       return false;
-    multiply<<<blocks, threads, sizeof(Shared), stream>>>(a_map, b_map, c_map, tiling);
+    multiply<<<blocks, threads, sizeof(Shared), stream>>>(a_map, b_map, c_map, tiling,
+                                                          Factors<T>{a, b, m, n, k});
     return true;
   };
   if constexpr (sizeof(T) == sizeof(float)) {

@@ -41,6 +41,15 @@ static __global__ void multiply_tf32(const float* a, const float* b, float* c, i
     for (int e = 0; e < sum.num_elements; ++e) sum.x[e] += step.x[e];
   }
   store_matrix_sync(c + top * n + left, sum, n, mem_row_major);
+  __syncwarp();
+  // Split products turn an infinity into NaN, so those elements are worked out again.
+  for (int e = threadIdx.x % 32; e < 16 * 16; e += 32) {
+    const std::size_t row = top + e / 16, col = left + e % 16;
+    if (isfinite(c[row * n + col])) continue;
+    float plain = 0;
+    for (std::size_t i = 0; i < k; ++i) plain += a[row * k + i] * b[i * n + col];
+    c[row * n + col] = plain;
+  }
 }
 
 inline bool is_wmma_aligned(const void* a, const void* b, const void* c) {
