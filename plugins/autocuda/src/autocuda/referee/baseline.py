@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from autocuda.errors import Failure, Refusal, name_some
-from autocuda.measure.bench import CANDIDATE, YARDSTICK, Session, Survey
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, Session, Survey
 from autocuda.measure.ceilings import Ceilings
 from autocuda.measure.roofline import ceilings_for, roofline_notes, with_work
 from autocuda.project.layout import Layout
@@ -82,9 +82,13 @@ class Baseline:
         """No candidate is held to a family of inputs that the starting version fails."""
         session: Session | None = first
         left_out = {}
+        # As in a trial, a server may measure the candidate's error against the incumbent's.
+        sides = {CANDIDATE: build.version, INCUMBENT: build.version}
+        if first.families():
+            first.load(INCUMBENT, build.version, build.logs)
         for family in first.families():
             arena.progress(f"validating {name} on the family {family}")
-            session = session or arena.open(name, {CANDIDATE: build.version}, build.logs)
+            session = session or arena.open(name, sides, build.logs)
             try:
                 session.validate_family(CANDIDATE, family)
             except Failure as failure:
