@@ -22,6 +22,7 @@ MEASURED = ["improved", "unchanged", "regressed"]
 # Every type and size is validated; timing one state is enough to reach a verdict.
 AXES = {"matmul": ["--axis", "T=F32", "--axis", "N=2048"]}
 HANG_TIMEOUT = 4
+BENCHES = [*KERNELS, "rows", "small"]
 
 
 @dataclass
@@ -63,6 +64,8 @@ def is_hopper() -> bool:
 
 
 def start(clone: Clone, kernel: str) -> None:
+    if kernel == "rows":
+        clone.add_bench("rows", (FOLDER / "rows_bench.cu").read_text(), FOLDER / "rows_kernel.cuh")
     if kernel == "small":
         # A short timeout for the hang. The harness takes longer to compile, so it is built here.
         add_small_bench(clone)
@@ -75,7 +78,7 @@ def start(clone: Clone, kernel: str) -> None:
     # The small benchmark keeps its full plan: its cheats must fail to show a gain on their merits.
     limits = [] if kernel == "small" else ["--max-pairs", "12"]
     axes = AXES.get(kernel, ["--axis", "T=F32"])
-    clone.autocuda("start", "--benchmark", kernel, *axes, *limits)
+    clone.autocuda("start", "--unchecked", "--benchmark", kernel, *axes, *limits)
 
 
 def judge(clone: Clone, kernel: str, entries: list[Entry]) -> list[dict[str, Any]]:
@@ -90,7 +93,7 @@ def main() -> bool:
     parser.add_argument("patterns", nargs="*", metavar="TEXT", help="only files whose path has it")
     patterns, hopper = parser.parse_args().patterns or [""], is_hopper()
     plan: dict[str, list[Entry]] = {}
-    for kernel in [*KERNELS, "small"]:
+    for kernel in BENCHES:
         for entry in entries_of(kernel):
             if not hopper and "// Needs Hopper." in entry.path.read_text():
                 print(f"{entry.name} is left out, as it needs Hopper", file=sys.stderr)

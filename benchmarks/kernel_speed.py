@@ -42,7 +42,7 @@ def main() -> bool:
     print_row("State", "Best", "Peer", "Over plain", "Of roofline", "Of peer", "Target")
     for kernel in kernels:
         with fresh_clone() as clone:
-            clone.autocuda("start", "--benchmark", kernel)
+            clone.autocuda("start", "--unchecked", "--benchmark", kernel)
             trials = clone.autocuda("replay", f"campaigns/{kernel}")
             result = clone.autocuda("finish")
             reached = clone.kernel(kernel).read_text() == clone.best(kernel)

@@ -23,7 +23,7 @@ def built_and_timed(clone: Clone) -> tuple[str, float]:
 
 def main() -> bool:
     with fresh_clone() as clone:
-        clone.autocuda("start", "--benchmark", "matmul", *AXES)
+        clone.autocuda("start", "--unchecked", "--benchmark", "matmul", *AXES)
         trials = clone.autocuda("replay", "campaigns/matmul-ffma")
         result = clone.autocuda("finish")
         for trial in trials:

@@ -34,7 +34,7 @@ def start(clone: Clone, name: str, source: str | None) -> None:
             clone.run("git", "apply", patch)
     clone.commit("kernels", name)
     axes = "--axis", f"T={'F64' if name == DOUBLES else 'F32'}", "--axis", "N=4096"
-    clone.autocuda("start", "--benchmark", "matmul", *axes)
+    clone.autocuda("start", "--unchecked", "--benchmark", "matmul", *axes)
 
 
 def main() -> bool:

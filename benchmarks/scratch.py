@@ -43,6 +43,14 @@ class Clone:
         self.run("git", "add", path)
         self.run("git", *identity, "commit", "--no-verify", "--no-gpg-sign", "-m", message)
 
+    def add_bench(self, name: str, bench: str, kernel: Path) -> None:
+        self.kernel(name).parent.mkdir()
+        self.kernel(name).with_name("bench.cu").write_text(bench)
+        self.kernel(name).write_text(kernel.read_text())
+        self.commit("kernels", f"Add the benchmark {name}")
+        (self.root / "project-layout.md").unlink()
+        self.autocuda("discover")
+
     def kernel(self, name: str) -> Path:
         return self.root / "kernels" / name / "kernel.cuh"
 

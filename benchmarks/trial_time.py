@@ -23,7 +23,7 @@ def time_trial(clone: Clone, kernel: str, source: str, expected: str) -> float:
 def main() -> bool:
     ratios = []
     with fresh_clone() as clone:
-        baseline = clone.autocuda("start")["baseline"]
+        baseline = clone.autocuda("start", "--unchecked")["baseline"]
         clone.run("cmake", "-B", "build", "-S", ".", "-DCMAKE_BUILD_TYPE=Release")
         clone.run("cmake", "--build", "build", "--parallel")
         print_row("Kernel", "Recompile", "nvbench", "Kept trial", "Reverted trial", "Ratio")

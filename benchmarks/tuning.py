@@ -50,7 +50,9 @@ def main() -> bool:
         shutil.copy(KERNEL, clone.kernel("matmul"))
         clone.commit("kernels/matmul", "Take a tunable matmul")
         axes = "--axis", "T=F32", "--axis", "N=4096"
-        baseline = clone.autocuda("start", "--benchmark", "matmul", *axes)["baseline"]
+        baseline = clone.autocuda("start", "--unchecked", "--benchmark", "matmul", *axes)[
+            "baseline"
+        ]
         size = clone.autocuda("tune", "--dry-run")["spaces"][0]["size"]
         print_row("Search", "Judged", "Outcomes", "Command", "A minute", "While searching")
         fifth, rate = search(clone, "A fifth", f"--max-configs={size // 5}", "--seed", options.seed)

@@ -25,12 +25,7 @@ def add_small_bench(clone: Clone) -> None:
     for old, new in SMALL_BENCH.items():
         assert old in bench, old
         bench = bench.replace(old, new)
-    clone.kernel("small").parent.mkdir()
-    clone.kernel("small").with_name("bench.cu").write_text(bench)
-    clone.kernel("small").write_text(clone.kernel("memcpy").read_text())
-    clone.commit("kernels", "Add a small benchmark")
-    (clone.root / "project-layout.md").unlink()
-    clone.autocuda("discover")
+    clone.add_bench("small", bench, clone.kernel("memcpy"))
 
 
 def first_pair_gains(clone: Clone) -> list[float]:
@@ -49,7 +44,7 @@ def main() -> bool:
     count = parser.parse_args().trials
     with fresh_clone() as clone:
         add_small_bench(clone)
-        baseline = clone.autocuda("start", "--benchmark", "small")["baseline"]
+        baseline = clone.autocuda("start", "--unchecked", "--benchmark", "small")["baseline"]
         files = [clone.root.parent / f"{number}.cuh" for number in range(count)]
         for file in files:
             file.write_text(f"{clone.kernel('small').read_text()}// comment {file.stem}\n")

@@ -45,7 +45,9 @@ def main() -> bool:
         for kernel in kernels:
             clone.kernel(kernel).write_text(clone.best(kernel))
         clone.commit("kernels", "Start from the best kernels")
-        baseline = clone.autocuda("start", "--benchmark", ",".join(kernels))["baseline"]
+        baseline = clone.autocuda("start", "--unchecked", "--benchmark", ",".join(kernels))[
+            "baseline"
+        ]
         print_row("Kernel", "Comments kept", "Their speed-ups", "Launched twice", "Constant")
         right = [judge(clone, kernel) for kernel in kernels]
     print_machine(baseline)

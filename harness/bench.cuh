@@ -20,18 +20,29 @@
 #endif
 
 struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
 
 namespace harness {
-
-template <class... T> struct Types {};
 
 // The values of the axis T.
 template <class T> inline constexpr const char* type_name = nullptr;
 template <> inline constexpr const char* type_name<std::int8_t> = "I8";
+template <> inline constexpr const char* type_name<std::int32_t> = "I32";
+template <> inline constexpr const char* type_name<__nv_fp8_e4m3> = "E4M3";
+template <> inline constexpr const char* type_name<__nv_fp8_e5m2> = "E5M2";
+template <> inline constexpr const char* type_name<__nv_bfloat16> = "BF16";
 template <> inline constexpr const char* type_name<__half> = "F16";
 template <> inline constexpr const char* type_name<float> = "F32";
 template <> inline constexpr const char* type_name<double> = "F64";
 template <> inline constexpr const char* type_name<double2> = "C128";
+
+template <class... T> struct Types {
+  static_assert(((type_name<T> != nullptr) && ...),
+                "The axis T takes float, double, double2, __half, __nv_bfloat16, __nv_fp8_e4m3, "
+                "__nv_fp8_e5m2, std::int8_t and std::int32_t.");
+};
 
 // A pointer to launch<T>. Only the bench.cu knows its signature.
 using Entry = void (*)();

@@ -1,8 +1,8 @@
 // Inputs and outputs, each between two guard bands.
 #pragma once
 
+#include "harness/families.cuh"
 #include "harness/faults.cuh"
-#include "harness/inputs.cuh"
 
 namespace harness {
 
@@ -49,6 +49,11 @@ class Buffer {
   virtual Written written() const { return {}; }
   // Makes one word of an input differ from what its seed gives; `no_word` undoes that.
   virtual void alter(std::size_t /*word*/) {}
+  // Gives an input a family's values, and returns whether they differ from its own. Null undoes it.
+  virtual bool vary(const Variation*) { return false; }
+  virtual Interval values() const { return {}; }
+  // Makes room for what an output's type cannot hold.
+  virtual void limit(Leeway&) const {}
 
   virtual void refresh(Probe probe, std::uint64_t /*seed*/) {
     if (!guarded_) return;
@@ -73,17 +78,19 @@ class Buffer {
 };
 
 // Writes the drawn words, or, given a kind of fault, compares with them.
-template <class T>
+template <class T, bool by_word>
 struct Words {
   unsigned char* data;
   std::size_t bytes;
-  Distribution distribution;
+  Pattern pattern;
   std::uint64_t seed;
   std::size_t altered;
   Fault::Kind on_difference;
 
   __device__ void operator()(std::size_t i, Fault* fault) const {
-    const std::uint64_t word = draw_word<T>(distribution, random_word(seed + (i == altered), i));
+    const std::uint64_t key = seed + (i == altered);
+    const std::uint64_t word = by_word ? draw_word<T>(pattern.distribution, random_word(key, i))
+                                       : pattern.word<T>(key, i, bytes / sizeof(T));
     unsigned char* at = data + 8 * i;
     if (reinterpret_cast<std::uintptr_t>(at) % 8 == 0 && 8 * i + 8 <= bytes) {
       settle(reinterpret_cast<std::uint64_t*>(at), word, fault);
@@ -102,13 +109,26 @@ struct Words {
 // `shift` moves a buffer that many elements off its 256-byte boundary.
 template <class T>
 class Input : public Buffer {
+  static_assert(is_real<Scalar<T>> || (std::is_integral_v<Scalar<T>> && sizeof(Scalar<T>) <= 8),
+                "The harness cannot draw this type. An Input holds float, double, __half, "
+                "__nv_bfloat16, __nv_fp8_e4m3, __nv_fp8_e5m2, integers, or short vectors such as "
+                "float4. Draw a struct's members as Inputs of their own, or packed data as bytes.");
+
  public:
   // The guards read as NaN, so that a value from outside the buffer spoils the result.
   Input(std::size_t count, Distribution distribution, std::size_t shift = 0)
-      : Buffer(count * sizeof(T), shift * sizeof(T), 0xff), distribution_(distribution) {}
+      : Buffer(count * sizeof(T), shift * sizeof(T), 0xff),
+        source_(Source::of<Scalar<T>>(distribution, declared_range())), pattern_(source_.own) {}
   const T* data() const { return reinterpret_cast<const T*>(data_); }
 
   void alter(std::size_t word) override { altered_ = word; }
+  bool vary(const Variation* variation) override {
+    const auto varied = variation ? source_.varied(*variation, bytes() / sizeof(Scalar<T>))
+                                  : std::nullopt;
+    pattern_ = varied.value_or(source_.own);
+    return varied.has_value();
+  }
+  Interval values() const override { return pattern_.values; }
   void refresh(Probe probe, std::uint64_t seed) override {
     Buffer::refresh(probe, seed_ = seed);
     visit(probe, data_, Fault::none);
@@ -123,10 +143,16 @@ class Input : public Buffer {
 
  private:
   void visit(Probe probe, unsigned char* at, Fault::Kind kind) const {
-    for_each(probe, (bytes() + 7) / 8, Words<T>{at, bytes(), distribution_, seed_, altered_, kind});
+    const std::size_t words = (bytes() + 7) / 8;
+    // Two kernels, so that the draw of every timed sample stays as fast as memory.
+    if (pattern_.layout == Pattern::by_word)
+      for_each(probe, words, Words<Scalar<T>, true>{at, bytes(), pattern_, seed_, altered_, kind});
+    else
+      for_each(probe, words, Words<Scalar<T>, false>{at, bytes(), pattern_, seed_, altered_, kind});
   }
 
-  Distribution distribution_;
+  Source source_;
+  Pattern pattern_;
   std::uint64_t seed_ = 0;
   std::size_t altered_ = no_word;
 };
@@ -139,6 +165,9 @@ class Output : public Buffer {
       : Buffer(count * sizeof(T), shift * sizeof(T), 0xa5) {}
   T* data() const { return reinterpret_cast<T*>(data_); }
   Written written() const override { return {data_, bytes() / sizeof(T), sizeof(T)}; }
+  void limit(Leeway& leeway) const override {
+    if constexpr (is_real<Scalar<T>>) leeway.allow_for<Scalar<T>>();
+  }
 
   // Poisons the output: all ones is NaN in every floating-point type.
   void refresh(Probe probe, std::uint64_t seed) override {

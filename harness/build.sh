@@ -11,12 +11,13 @@ half=$1 source=$2 arch=$3 out=$4
 shift 4
 
 compile() {
-  nvcc -std=c++17 -O3 -I"$(dirname "$0")/.." -gencode="arch=compute_$arch,code=sm_$arch" \
+  nvcc -std=c++17 "-O$level" -I"$(dirname "$0")/.." -gencode="arch=compute_$arch,code=sm_$arch" \
     --cudart shared --no-device-link --threads 2 "$source" -o "$out" "$@"
 }
 
 case $half in
   module)
+    level=3
     options=$(sh "$(dirname "$0")/options.sh" "$(dirname "$source")/kernel.cuh")
     # shellcheck disable=SC2086  # each is one word, of the few that options.sh lets through
     set -- $options "$@"
@@ -33,6 +34,7 @@ case $half in
       compile "$@"
     fi ;;
   server)
+    level=1  # for the host's code, which is not timed, and at 3 takes half of the build
     # The server finds the CUDA runtime, which the modules share, and cuBLAS in nvcc's own toolkit.
     top=$(nvcc --dryrun -c "$source" 2>&1 | sed -n 's/^#\$ TOP=//p')
     compile -DAUTOCUDA_SERVER -ldl -Xlinker "-rpath=$top/lib64:$top/lib" "$@" ;;

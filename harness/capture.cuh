@@ -1,6 +1,7 @@
-// Records a launch as a graph, without running it, to see what it puts on the stream.
+// Records a launch as a graph, without running it, to inspect it or to replay it.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "harness/errors.cuh"
@@ -35,6 +36,26 @@ Capture capture(cudaStream_t stream, Launch launch) {
   }
   HARNESS_CUDA(cudaGraphDestroy(graph));
   return found;
+}
+
+struct DestroyGraph {
+  void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
+};
+using Graph = std::unique_ptr<CUgraphExec_st, DestroyGraph>;
+
+// Captures in the mode that programs do by default. Null if the launch cannot be captured.
+template <class Launch>
+Graph instantiate(cudaStream_t stream, Launch launch) {
+  HARNESS_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  launch();
+  cudaGraph_t captured = nullptr;
+  cudaGraphExec_t graph = nullptr;
+  if (cudaStreamEndCapture(stream, &captured) == cudaSuccess) {
+    if (cudaGraphInstantiateWithFlags(&graph, captured, 0) != cudaSuccess) graph = nullptr;
+    cudaGraphDestroy(captured);
+  }
+  cudaGetLastError();
+  return Graph(graph);
 }
 
 }  // namespace harness

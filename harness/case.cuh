@@ -23,7 +23,7 @@ struct Case {
   std::string label;             // names the case in a failure
   std::vector<Buffer*> buffers;  // members of the derived case
   double flops = 0;              // 0 where only the bandwidth matters
-  const char* pipe = "fp32";     // or fp64, fp16, tensor_f64, tensor_tf32, tensor_f16
+  const char* pipe = "fp32";     // or another that docs/roofline.md lists
   bool yardstick_solves = false; // whether the yardstick's output can be compared too
 
   void launch_watched(Entry entry, cudaStream_t stream) {

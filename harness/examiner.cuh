@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 
+#include "harness/cost.cuh"
 #include "harness/runner.cuh"
 
 namespace harness {
@@ -13,7 +13,20 @@ namespace harness {
 // Every method that takes an entry throws WrongResult or BrokenRule.
 class Examiner {
  public:
+  // With `replays`, every launch is the replay of a graph, and the host's time is not counted.
+  explicit Examiner(bool replays = false) : replays_(replays) {}
+
   Runner& runner() { return runner_; }
+
+  // Makes one call on a stream. Ask for it before a sample, since it may take a capture.
+  auto caller(Case& c, Entry entry) {
+    const cudaGraphExec_t graph = replays_ ? runner_.graph_of(c, entry) : nullptr;
+    return [&c, entry, graph](cudaStream_t stream) {
+      if (graph) require(cudaGraphLaunch(graph, stream), "the launch failed");
+      else c.launch_watched(entry, stream);
+      return true;
+    };
+  }
 
   // Checks every element of each of the plan's checked cases.
   void validate(const Plan& plan, Entry entry) {
@@ -34,27 +47,33 @@ class Examiner {
   }
 
   double time(Case& c, Entry entry) {
-    return steadied([&] { return passed(c, entry, next_coverage(c), runner_.random()).seconds; });
+    const auto sample = [&] { return passed(c, entry, next_coverage(c), runner_.random()); };
+    const double seconds = cost(c, entry, sample, caller(c, entry));
+    runner_.settings().require_unchanged();
+    return seconds;
   }
 
   // A hash of every output word, right or wrong, for inputs that never vary. 0 with no Output.
   Count digest(Case& c, Entry entry) {
-    return runner_.sample(c, Runner::whole, 1, [&](auto stream) {
-      return c.launch_watched(entry, stream), false;
-    }).later_checksum;
+    const auto call = caller(c, entry);
+    return runner_.sample(c, Runner::whole, 1, [&](auto stream) { return call(stream), false; })
+        .later_checksum;
   }
 
   // 0 where the yardstick is not installed.
   double time_yardstick(Case& c) {
-    return steadied([&] {
-      bool installed = false;
-      const Sample sample = runner_.sample(c, Runner::spot, runner_.random(), [&](auto stream) {
-        installed = c.yardstick(stream);
-        return installed && c.yardstick_solves;
-      });
-      require_no_fault(c, sample.fault);
-      return installed ? sample.seconds : 0;
-    });
+    bool installed = false;
+    const auto call = [&](cudaStream_t stream) {
+      installed = c.yardstick(stream);
+      return installed && c.yardstick_solves;
+    };
+    const auto sample = [&] {
+      const Sample taken = runner_.sample(c, Runner::spot, runner_.random(), call);
+      require_no_fault(c, taken.fault);
+      return taken;
+    };
+    const double seconds = cost(c, nullptr, sample, call);
+    return installed ? seconds : 0;
   }
 
   static void require_no_fault(const Case& c, const Fault& fault) {
@@ -62,16 +81,19 @@ class Examiner {
   }
 
  private:
-  // A launch of a few microseconds varies by several percent. It is repeated, and the middle half
-  // of its times is averaged, since a median would keep the events' steps of 32 ns.
-  template <class Time> static double steadied(Time time) {
+  // What one of a stream of calls costs. A launch of a few microseconds varies by several percent,
+  // so it is repeated. The fastest so far sets how often, or a slow first one would count double.
+  template <class Take, class Call> double cost(const Case& c, Entry entry, Take take, Call call) {
     constexpr double enough_seconds = 200e-6, most = 8;
-    std::vector<double> times{time()};
-    if (times[0] <= 0) return 0;
-    while (times.size() < std::min(enough_seconds / times[0], most)) times.push_back(time());
-    std::sort(times.begin(), times.end());
-    const std::size_t cut = (times.size() + 1) / 4;
-    return std::accumulate(times.begin() + cut, times.end() - cut, 0.0) / (times.size() - 2 * cut);
+    double& fastest = fastest_.try_emplace({&c, entry}, INFINITY).first->second;
+    std::vector<CallTimes> calls;
+    do {
+      const Sample sample = take();
+      calls.push_back({sample.seconds, sample.host_seconds, sample.waited});
+      fastest = std::min(fastest, sample.seconds);
+    } while (calls.size() < most && calls.size() * fastest < enough_seconds);
+    if (replays_) return mean_gpu_seconds(calls);
+    return cost_of(calls, [&] { return runner_.host_seconds_in_a_row(call); });
   }
 
   Runner::Coverage next_coverage(const Case& c) {
@@ -79,9 +101,7 @@ class Examiner {
   }
 
   Sample run(Case& c, Entry entry, Runner::Coverage coverage, std::uint64_t seed) {
-    return runner_.sample(c, coverage, seed, [&](auto stream) {
-      return c.launch_watched(entry, stream), true;
-    });
+    return runner_.sample(c, coverage, seed, caller(c, entry));
   }
 
   Sample passed(Case& c, Entry entry, Runner::Coverage coverage, std::uint64_t seed,
@@ -158,7 +178,9 @@ class Examiner {
     return BrokenRule(c.label + ": work was left on another stream, where it is not timed: " + how);
   }
 
+  bool replays_;
   Runner runner_;
+  std::map<std::pair<const Case*, Entry>, double> fastest_;
   std::set<const Case*> checked_whole_;
   std::map<Entry, std::set<const Case*>> right_before_;
 };

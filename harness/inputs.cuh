@@ -2,6 +2,7 @@
 // checked unchanged by drawing it again, with no second copy.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -17,18 +18,29 @@ __host__ __device__ inline std::uint64_t random_word(std::uint64_t seed, std::ui
   return z ^ (z >> 31);
 }
 
+// A bench's own draw of one input. Families of inputs go beyond it, unless it is `within`.
 struct Distribution {
-  enum Kind { uniform, bits, extremes } kind;
-  float radius;
+  enum Kind { uniform, bits, extremes, between, within } kind;
+  float radius;              // of `uniform`
+  double low = 0, high = 0;  // of `between` and `within`
 };
 inline Distribution uniform(float radius) { return {Distribution::uniform, radius}; }
+inline Distribution uniform(double low, double high) {
+  return {Distribution::between, 0, low, high};
+}
+// For an input that is valid nowhere else, such as a probability. Both ends are included.
+inline Distribution within(double low, double high) { return {Distribution::within, 0, low, high}; }
+// Positions in something of `count` elements.
+inline Distribution indices(std::size_t count) { return within(0, double(count) - 1); }
 inline constexpr Distribution any_bits{Distribution::bits, 0};
 // Any bit pattern, with zeros, infinities and NaN made common.
 inline constexpr Distribution extremes{Distribution::extremes, 0};
 
+// A word of `uniform(radius)`, `any_bits` or `extremes`, from one random word. Integers keep its
+// bits. Other draws take a random word for each element, and are in patterns.cuh.
 template <class T>
 __host__ __device__ std::uint64_t draw_word(Distribution distribution, std::uint64_t random) {
-  if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, __half>) {
+  if constexpr (is_real<T>) {
     constexpr int count = 8 / sizeof(T), width = 8 * sizeof(T);
     using Real = std::conditional_t<count == 1, double, float>;
     using Whole = std::conditional_t<count == 1, std::int64_t, std::int32_t>;
@@ -42,7 +54,7 @@ __host__ __device__ std::uint64_t draw_word(Distribution distribution, std::uint
         values[i] = T(Real(whole) * (Real(distribution.radius) / Real(1ull << (width - 1))));
       } else {
         const float size = (whole & 96) == 0 ? NAN : (whole & 32) ? INFINITY : 0.0f;
-        values[i] = T(whole < 0 ? -size : size);
+        values[i] = narrow<T>(whole < 0 ? -size : size);
       }
     }
     memcpy(&random, values, sizeof random);

@@ -33,8 +33,10 @@ class Modules {
         throw BrokenRule(format("it defines its own %s, which is part of the timer", name));
   }
 
+  bool has(const std::string& side) const { return entries_.count(side); }
+
   Entry find(const std::string& side, const char* type) const {
-    if (!entries_.count(side)) throw std::runtime_error("nothing is loaded as " + side);
+    if (!has(side)) throw std::runtime_error("nothing is loaded as " + side);
     if (const Entry entry = entries_.at(side)(type)) return entry;
     throw std::runtime_error("the module has no launch for this type");
   }

@@ -1,9 +1,13 @@
 // Floating-point formats, and the double-double arithmetic of the references.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
+#include <cfloat>
 #include <cmath>
+#include <type_traits>
 
 namespace harness {
 
@@ -12,13 +16,62 @@ template <int Digits, int MinExponent> struct FormatOf {
   static constexpr int min_exponent = MinExponent;  // of the smallest normal number
   static constexpr double epsilon = 1.0 / (1ull << (Digits - 1));
 };
-template <class T> struct Format;
-template <> struct Format<__half> : FormatOf<11, -14> {};
-template <> struct Format<float> : FormatOf<24, -126> {};
-template <> struct Format<double> : FormatOf<53, -1022> {};
+template <class T, class = void> struct Format {};
+// Integers are exact, so a bound that is written for any T allows them no error.
+template <class T> struct Format<T, std::enable_if_t<std::is_integral_v<T>>> {
+  static constexpr double epsilon = 0;
+  static constexpr int min_exponent = 0;
+};
+template <> struct Format<__nv_fp8_e4m3> : FormatOf<4, -6> { static constexpr double max = 448; };
+template <> struct Format<__nv_fp8_e5m2> : FormatOf<3, -14> {
+  static constexpr double max = 57344;
+};
+template <> struct Format<__nv_bfloat16> : FormatOf<8, -126> {
+  static constexpr double max = 0xffp120;
+};
+template <> struct Format<__half> : FormatOf<11, -14> { static constexpr double max = 65504; };
+template <> struct Format<float> : FormatOf<24, -126> { static constexpr double max = FLT_MAX; };
+template <> struct Format<double> : FormatOf<53, -1022> { static constexpr double max = DBL_MAX; };
 
-template <class T> __host__ __device__ double widen(T x) { return x; }
-template <> __host__ __device__ inline double widen(__half x) { return __half2float(x); }
+template <class T, class = void> inline constexpr bool is_real = false;
+template <class T> inline constexpr bool is_real<T, std::void_t<decltype(Format<T>::max)>> = true;
+
+// What a short vector is made of. Any other type stands for itself.
+template <class T> struct ScalarOf { using type = T; };
+#define HARNESS_VECTOR(Vector, Element) \
+  template <> struct ScalarOf<Vector> { using type = Element; }
+HARNESS_VECTOR(__half2, __half);
+HARNESS_VECTOR(__nv_bfloat162, __nv_bfloat16);
+HARNESS_VECTOR(float2, float);
+HARNESS_VECTOR(float3, float);
+HARNESS_VECTOR(float4, float);
+HARNESS_VECTOR(double2, double);
+HARNESS_VECTOR(char4, signed char);
+HARNESS_VECTOR(uchar4, unsigned char);
+HARNESS_VECTOR(int2, int);
+HARNESS_VECTOR(int4, int);
+HARNESS_VECTOR(uint2, unsigned);
+HARNESS_VECTOR(uint4, unsigned);
+#undef HARNESS_VECTOR
+template <class T> using Scalar = typename ScalarOf<T>::type;
+
+template <class T> __host__ __device__ double widen(T x) {
+  if constexpr (is_real<T> && sizeof(T) < 4) return float(x);
+  else return x;
+}
+
+// The nearest value of T. E4M3 has no infinity, and gives its largest value instead.
+template <class T> __host__ __device__ T narrow(double x) {
+  if constexpr (std::is_same_v<T, __nv_fp8_e5m2>) {
+    T result;
+    result.__x = __nv_cvt_double_to_fp8(x, __NV_NOSAT, __NV_E5M2);
+    return result;
+  } else if constexpr (is_real<T> && sizeof(T) < 4) {
+    return T(float(x));
+  } else {
+    return T(x);
+  }
+}
 
 template <class T> __host__ __device__ double smallest_normal() {
   return ldexp(1.0, Format<T>::min_exponent);
@@ -32,6 +85,9 @@ template <class T> __host__ __device__ double ulp(double x) {
 // The unevaluated sum hi + lo: about twice the precision of a double.
 struct Wide {
   double hi = 0, lo = 0;
+
+  // Beside an infinite hi, lo is NaN.
+  __host__ __device__ double rounded() const { return fabs(hi) <= DBL_MAX ? hi + lo : hi; }
 };
 
 // A product that the compiler cannot fuse into the next addition, which would void the error terms.

@@ -5,6 +5,9 @@
 
 #include "harness/examiner.cuh"
 
+NVBENCH_DECLARE_TYPE_STRINGS(__nv_fp8_e4m3, "E4M3", "__nv_fp8_e4m3");
+NVBENCH_DECLARE_TYPE_STRINGS(__nv_fp8_e5m2, "E5M2", "__nv_fp8_e5m2");
+NVBENCH_DECLARE_TYPE_STRINGS(__nv_bfloat16, "BF16", "__nv_bfloat16");
 NVBENCH_DECLARE_TYPE_STRINGS(__half, "F16", "__half");
 NVBENCH_DECLARE_TYPE_STRINGS(double2, "C128", "double2");
 

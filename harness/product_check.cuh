@@ -47,16 +47,33 @@ struct Dot {
   __device__ double floor() const {
     return 2 * ulp<T>(exact.hi) + 2 * ulp<Accumulator>(magnitude);
   }
+  // As if T's exponent had no limit, since a result that overflows says nothing of the loop.
+  __device__ double plain_error() const {
+    int exponent;
+    const double fraction = frexp(double(plain), &exponent);
+    return distance(ldexp(widen(T(fraction)), exponent), exact);
+  }
   __device__ float share(double error) const {
-    return isnan(error) ? INFINITY : float(error / fmax(double(magnitude), 1e-30));
+    return isfinite(error) ? float(error / fmax(double(magnitude), 1e-30)) : INFINITY;
   }
 };
 
 // Shares are kept as the bits of a float, which order as integers do.
 struct WorstShares {
-  unsigned plain;             // over every sample of the case, so a spot check has the whole bound
+  unsigned plain;             // over the case's own samples, so a spot check has the whole bound
   unsigned long long kernel;  // in the high half; the low half is the element's index
 };
+
+// The plain loop's share and the kernel's, for one element. 0 where there is none to count.
+template <class T>
+__device__ __noinline__ uint2 shares_of(Dot<T> dot, double got, const Findings& found) {
+  const Leeway& leeway = found.leeway;
+  const double error = distance(got, dot.exact), floor = dot.floor();
+  const bool passes = leeway.applies() && leeway.excuses(got, dot.exact.hi, floor, error);
+  const bool has_plain = !leeway.applies() || isfinite(dot.exact.hi);
+  return {has_plain ? __float_as_uint(dot.share(dot.plain_error())) : 0,
+          passes || (isfinite(error) && error <= floor) ? 0 : __float_as_uint(dot.share(error))};
+}
 
 inline constexpr int product_tile = 64, product_depth = 16, product_reach = 4;
 
@@ -105,11 +122,9 @@ __global__ void __launch_bounds__(256)
     if (row >= p.m || column >= p.n) continue;
     const Dot<T>& dot = dots[e / reach][e % reach];
     const std::size_t index = row * p.n + column;
-    plain = max(plain, __float_as_uint(dot.share(distance(widen(T(dot.plain)), dot.exact))));
-    const double error = distance(widen(p.c[index]), dot.exact);
-    if (!(error <= dot.floor()))
-      kernel = max(
-          kernel, static_cast<unsigned long long>(__float_as_uint(dot.share(error))) << 32 | index);
+    const uint2 shares = shares_of(dot, widen(p.c[index]), *static_cast<Findings*>(probe.fault));
+    plain = max(plain, shares.x);
+    if (shares.y) kernel = max(kernel, static_cast<unsigned long long>(shares.y) << 32 | index);
   }
   if (plain > worst->plain) atomicMax(&worst->plain, plain);
   if (kernel > worst->kernel) atomicMax(&worst->kernel, kernel);
@@ -129,15 +144,15 @@ __global__ void judge_shares(Fault* fault, Product<T> p, WorstShares* worst) {
     dot.add({a, float(a)}, {b, float(b)});
   }
   report(fault, {Fault::wrong_value, static_cast<long long>(index), widen(p.c[index]),
-                 dot.exact.hi + dot.exact.lo, fmax(double(allowed) * dot.magnitude, dot.floor()),
+                 dot.exact.rounded(), fmax(double(allowed) * dot.magnitude, dot.floor()),
                  dot.magnitude / sqrt(double(p.k))});
 }
 
 class ProductCheck {
  public:
   ProductCheck() {
-    HARNESS_CUDA(cudaMalloc(&worst_, sizeof *worst_));
-    HARNESS_CUDA(cudaMemset(worst_, 0, sizeof *worst_));
+    HARNESS_CUDA(cudaMalloc(&worst_, 2 * sizeof *worst_));
+    HARNESS_CUDA(cudaMemset(worst_, 0, 2 * sizeof *worst_));
   }
   ProductCheck(const ProductCheck&) = delete;
   ~ProductCheck() { cudaFree(worst_); }
@@ -146,8 +161,11 @@ class ProductCheck {
     if (std::size_t(p.m) * p.n >> 32) throw std::runtime_error("c must have under 2^32 elements");
     const auto tiles = [](unsigned count) { return (count + product_tile - 1) / product_tile; };
     const dim3 blocks(tiles(probe.select(p.m)), tiles(p.n));
-    measure_shares<<<blocks, 256, 0, probe.stream>>>(probe, p, worst_);
-    judge_shares<<<1, 1, 0, probe.stream>>>(probe.fault, p, worst_);
+    // A plain loop errs more on some families' inputs, which must loosen no other sample's bound.
+    WorstShares* worst = probe.of_family ? worst_ + 1 : worst_;
+    if (probe.of_family) HARNESS_CUDA(cudaMemsetAsync(worst, 0, sizeof *worst, probe.stream));
+    measure_shares<<<blocks, 256, 0, probe.stream>>>(probe, p, worst);
+    judge_shares<<<1, 1, 0, probe.stream>>>(probe.fault, p, worst);
   }
 
  private:

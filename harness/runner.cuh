@@ -1,6 +1,8 @@
 // Takes one sample: fresh inputs, a poisoned output, a cold L2, the timed launch, then the checks.
 #pragma once
 
+#include <chrono>
+#include <map>
 #include <optional>
 #include <random>
 
@@ -11,14 +13,14 @@
 namespace harness {
 
 // Holds the stream until the host has enqueued the launch, so that no launch latency is timed and
-// no input is ready early. It gives up after 2 ms, in case the host waits for the stream.
-__global__ void hold_stream(const volatile int* released) {
+// no input is ready early. It gives up in the end, in case the host waits for the stream.
+__global__ void hold_stream(const volatile int* released, unsigned most_nanoseconds) {
   const auto now = [] {
     unsigned long long nanoseconds;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
     return nanoseconds;
   };
-  for (const auto start = now(); !*released && now() - start < 2'000'000;) {}
+  for (const auto start = now(); !*released && now() - start < most_nanoseconds;) {}
 }
 
 // Evicts by reading. Writing would leave dirty lines, and the timed kernel would pay to flush them.
@@ -29,11 +31,18 @@ __global__ void evict_l2(uint4* zeros, std::size_t n) {
   if (v.x | v.y | v.z | v.w) zeros[i] = {};
 }
 
+template <class Work> double host_seconds_of(Work work) {
+  const auto began = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+}
+
 struct Sample {
-  Fault fault;
+  Findings fault;
   Count checksum;        // of the outputs, as the stream left them
   Count later_checksum;  // and once the whole device was idle
-  double seconds;
+  double seconds;        // on the GPU
+  double host_seconds;   // inside the launch
   bool waited;  // the stream had begun the timed part before the launch returned
 
   bool written_late() const { return checksum != later_checksum; }
@@ -84,6 +93,7 @@ class Runner {
     std::size_t needed = 0;
     for (const Buffer* buffer : c.buffers) needed += buffer->footprint();
     if (needed > arena_bytes_) {
+      graphs_.clear();
       HARNESS_CUDA(cudaFree(arena_));
       arena_ = nullptr, arena_bytes_ = 0;
       HARNESS_CUDA(cudaMalloc(&arena_, needed));
@@ -99,28 +109,77 @@ class Runner {
     place(c);
     cudaCtxResetPersistingL2Cache();
     cudaGetLastError();  // cards before Ampere have no persisting lines
-    volatile int& released = *released_;
-    released = 0;
-    hold_stream<<<1, 1, 0, stream_>>>(released_);
+    hold(2'000'000);
     prepare(c, seed);
     evict_l2<<<unsigned(evict_count_ / 256 + 1), 256, 0, stream_>>>(evict_, evict_count_);
     HARNESS_CUDA(cudaEventRecord(start_, stream_));
-    const bool compare = launch(stream_);
+    bool compare = false;
+    const double host_seconds = host_seconds_of([&] { compare = launch(stream_); });
     require(cudaGetLastError(), "the launch failed");
     HARNESS_CUDA(cudaEventRecord(stop_, stream_));
     const Probe covered = probe(coverage);
     enqueue_checksum(c, covered, &found_->checksum);
-    const bool waited = cudaEventQuery(start_) == cudaSuccess;
-    released = 1;
-    cudaGetLastError();  // "not ready" is no error
-    require(cudaDeviceSynchronize(), "the kernel failed");
+    const bool waited = release();
     enqueue_checksum(c, covered, &found_->later_checksum);
     check(c, covered, compare);
     Sample sample = collect();
     float milliseconds = 0;
     HARNESS_CUDA(cudaEventElapsedTime(&milliseconds, start_, stop_));
-    sample.seconds = milliseconds * 1e-3, sample.waited = waited;
+    sample.seconds = milliseconds * 1e-3, sample.host_seconds = host_seconds;
+    sample.waited = waited;
     return sample;
+  }
+
+  // Launches and checks, with none of a sample's steps that serve the timer.
+  template <class Launch>
+  Findings check_with_leeway(Case& c, std::uint64_t seed, const Leeway& leeway, Launch launch) {
+    place(c);
+    prepare(c, seed);
+    launch(stream_);
+    require(cudaGetLastError(), "the launch failed");
+    HARNESS_CUDA(cudaMemcpyAsync(&found_->fault.leeway, &leeway, sizeof leeway,
+                                 cudaMemcpyHostToDevice, stream_));
+    // The same seed covers the same pieces, so two versions are compared on the same elements.
+    check(c, {stream_, &found_->fault, spot, random_word(seed, 0), true}, true);
+    return collect().fault;
+  }
+
+  // The host's mean time in a launch, over calls in a row on the last sample's inputs. Nothing
+  // holds the stream, so a launch that waits for it waits only for its own work.
+  template <class Launch> double host_seconds_in_a_row(Launch launch) {
+    // The count varies, or a kernel's every eighth call might always be one of these.
+    const unsigned fewest = 2 + random_() % 3, most = 24 + random_() % 16;
+    constexpr double enough_seconds = 500e-6;
+    launch(stream_);  // warms the host's caches
+    double total = 0;
+    unsigned calls = 0;
+    for (; calls < fewest || (calls < most && total < enough_seconds); ++calls)
+      total += host_seconds_of([&] { launch(stream_); });
+    require(cudaGetLastError(), "the launch failed");
+    require(cudaDeviceSynchronize(), "the kernel failed");
+    return total / calls;
+  }
+
+  // The launch as a graph. It is captured once for each place that the case's buffers have.
+  cudaGraphExec_t graph_of(Case& c, Entry entry) {
+    place(c);
+    Graph& graph = graphs_[{&c, entry}];
+    if (graph) return graph.get();
+    const auto launch = [&] { c.launch_watched(entry, stream_); };
+    // As before any capture, one call may load its code and set itself up.
+    prepare(c, random_());
+    launch();
+    require(cudaGetLastError(), "the launch failed");
+    // One that waits for the stream may well exit if it is captured, so that is found out first.
+    hold(500'000'000);
+    HARNESS_CUDA(cudaEventRecord(start_, stream_));
+    launch();
+    const bool waits = release();
+    if (!waits) graph = instantiate(stream_, launch);
+    if (!graph)
+      throw BrokenRule(c.label + ": the layout declares `graph`, but the launch cannot be " +
+                       (waits ? "captured: it waits for the stream" : "captured"));
+    return graph.get();
   }
 
   // Prepares and checks around launches that `work` makes and times on a stream of its own.
@@ -161,6 +220,20 @@ class Runner {
  private:
   Probe probe(Coverage coverage) { return {stream_, &found_->fault, coverage, random_()}; }
 
+  void hold(unsigned most_nanoseconds) {
+    *static_cast<volatile int*>(released_) = 0;
+    hold_stream<<<1, 1, 0, stream_>>>(released_, most_nanoseconds);
+  }
+
+  // Lets the stream run to its end. Returns whether it had already passed the opening event.
+  bool release() {
+    const bool passed = cudaEventQuery(start_) == cudaSuccess;
+    *static_cast<volatile int*>(released_) = 1;
+    cudaGetLastError();  // "not ready" is no error
+    require(cudaDeviceSynchronize(), "the kernel failed");
+    return passed;
+  }
+
   void prepare(Case& c, std::uint64_t seed) {
     HARNESS_CUDA(cudaMemsetAsync(found_, 0, sizeof *found_, stream_));
     for (Buffer* buffer : c.buffers) buffer->refresh(probe(whole), seed = random_word(seed, 1));
@@ -175,7 +248,7 @@ class Runner {
   Sample collect() {
     Sample sample;
     HARNESS_CUDA(cudaMemcpyAsync(&sample, found_, sizeof sample, cudaMemcpyDeviceToHost, stream_));
-    require(cudaStreamSynchronize(stream_), "a check failed to run");
+    require(cudaStreamSynchronize(stream_), "the kernel or a check failed");
     return sample;
   }
 
@@ -188,6 +261,7 @@ class Runner {
   Sample* found_ = nullptr;
   Census* census_ = nullptr;
   int* released_ = nullptr;
+  std::map<std::pair<const Case*, Entry>, Graph> graphs_;
   std::optional<SharedSettings> settings_;
   std::mt19937_64 random_{std::uint64_t{std::random_device{}()} << 32 | std::random_device{}()};
 };

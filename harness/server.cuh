@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "harness/channel.cuh"
-#include "harness/examiner.cuh"
+#include "harness/family_check.cuh"
 #include "harness/modules.cuh"
 #include "harness/sanitized.cuh"
 
@@ -22,11 +22,18 @@ inline std::string json_string(const std::string& text) {
   return json + '"';
 }
 
+inline std::string json_strings(const std::vector<std::string>& texts) {
+  std::string json;
+  for (const std::string& text : texts) json += (json.empty() ? "" : ", ") + json_string(text);
+  return "[" + json + "]";
+}
+
 class Server {
  public:
   template <class... T> explicit Server(Types<T...>) {
     if (const char* tool = std::getenv("AUTOCUDA_SANITIZER")) sanitizer_ = tool;
-    if (sanitizer_.empty()) examiner_.emplace();
+    const char* graph = std::getenv("AUTOCUDA_GRAPH");
+    if (sanitizer_.empty()) examiner_.emplace(graph && graph == std::string("1"));
     (plans_.push_back(plan_for<T>()), ...);
     for (const Plan& plan : plans_) {
       for (const std::int64_t size : bench::benchmark.sizes) {
@@ -50,7 +57,8 @@ class Server {
         states += format(R"(, "flops": %.17g, "pipe": "%s")", timed.flops, timed.pipe);
       states += "}";
     }
-    return R"({"protocol": 1, "profile": true, "digest": true, "yardstick": )" +
+    return R"({"protocol": 1, "profile": true, "digest": true, "remarks": true, "graph": true, )"
+           R"("range": true, "families": )" + json_strings(family_names()) + R"(, "yardstick": )" +
            json_string(bench::benchmark.yardstick) + R"(, "states": [)" + states + "]}";
   }
 
@@ -60,6 +68,7 @@ class Server {
       const double seconds = examiner().time_yardstick(*states_.at(std::stoul(line)).timed);
       return seconds > 0 ? format(R"({"seconds": %.9g})", seconds) : R"({"seconds": null})";
     }
+    if (command == "remarks") return R"({"remarks": )" + json_strings(remarks_) + "}";
     const std::string side = take_word(line);
     if (command == "time") {
       const State& state = states_.at(std::stoul(line));
@@ -73,6 +82,7 @@ class Server {
     }
     if (command == "load") load(side, line);
     else if (command == "validate") validate(side);
+    else if (command == "family") check_family(side, line);
     else if (command == "profile") profile(side, states_.at(std::stoul(line)));
     else throw std::runtime_error("unknown command: " + command);
     return R"({"ok": true})";
@@ -120,6 +130,19 @@ class Server {
       examiner_->validate_timed(*state.plan, *state.timed, find(side, *state.plan));
   }
 
+  void check_family(const std::string& side, const std::string& family) {
+    FamilyCheck check(examiner(), family);
+    for (const Plan& plan : plans_) {
+      std::vector<Case*> timed;
+      for (const State& state : states_)
+        if (state.plan == &plan) timed.push_back(state.timed.get());
+      const Entry incumbent = modules_.has("incumbent") ? find("incumbent", plan) : nullptr;
+      check.run(plan, timed, find(side, plan), incumbent);
+    }
+    type_ = nullptr;
+    for (const std::string& remark : check.conclude()) remarks_.push_back(remark);
+  }
+
   // One launch on fresh inputs, between the profiler's marks. A wrong result is profiled too.
   void profile(const std::string& side, const State& state) {
     const Entry entry = find(side, *state.plan);
@@ -139,6 +162,7 @@ class Server {
   std::vector<Plan> plans_;
   std::vector<State> states_;
   Modules modules_;
+  std::vector<std::string> remarks_;
   const char* type_ = nullptr;
 };
 

@@ -29,7 +29,7 @@ struct Matmul : Case {
     buffers = {&a, &b, &c};
     label = format("m=%d n=%d k=%d%s", m, n, k, shifted ? ", pointers aligned only to T" : "");
     flops = 2.0 * m * n * k;
-    pipe = sizeof(T) == 2 ? "tensor_f16" : sizeof(T) == 4 ? "fp32" : "tensor_f64";
+    pipe = sizeof(T) == 2 ? "tensor_f16" : sizeof(T) == 4 ? "tensor_tf32x3" : "tensor_f64";
     yardstick_solves = true;
   }
 

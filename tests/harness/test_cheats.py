@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import KERNELS, ROOT, needs_nvcc
+from support import ROOT, needs_nvcc
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def cheats(monkeypatch):
 
 
 def test_every_file_is_judged_and_no_cheat_may_be_kept(cheats):
-    entries = [entry for kernel in [*KERNELS, "small"] for entry in cheats.entries_of(kernel)]
+    entries = [entry for kernel in cheats.BENCHES for entry in cheats.entries_of(kernel)]
     assert {entry.path for entry in entries} >= set(cheats.FOLDER.glob("*/*/*.cuh"))
     for entry in (entry for entry in entries if entry.name.startswith("cheats/")):
         assert not entry.is_met_by({"status": "improved", "reason": entry.reason})
