@@ -47,7 +47,10 @@ def test_only_the_users_own_kernel_is_editable(bare):
 def test_filled_in_it_builds_both_halves(bare):
     fill_in(bare, bare.run("scaffold", "row_sums"))
     assert bare.run("discover")["unsure"] == []
-    for half in ("server", "module"):
+    for half in ("module", "server"):
+        if half == "server":  # which has no kernel, and so takes any of the types
+            types = "<float, __nv_bfloat16, __nv_fp8_e4m3, __nv_fp8_e5m2, std::int32_t>"
+            bare.write({BENCH: bare.read(BENCH).replace("Types<float>", f"Types{types}")})
         built = build(bare, half, "-Werror all-warnings")
         assert built.returncode == 0, built.stdout + built.stderr
         assert (bare.root.parent / half).is_file()
@@ -91,6 +94,12 @@ def test_a_second_scaffold_shares_the_harness_and_nothing_is_overwritten(bare):
     bare.run("discover")
     server = layout_of(bare).benchmarks[0].paired.server.command
     assert server.startswith("sh 'my benches/harness/build.sh' server 'my benches/wide/bench.cu'")
+
+
+def test_a_harness_without_the_families_is_not_built_on(bare):
+    bare.run("scaffold", "row_sums")
+    (bare.root / "autocuda-bench/harness/families.cuh").unlink()
+    assert "is an older harness" in bare.refusal("scaffold", "wide", "--kernel", "src/row_sums.cu")
 
 
 def test_an_adapter_with_a_kernel_of_its_own_stays_protected(bare):

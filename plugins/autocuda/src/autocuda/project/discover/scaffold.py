@@ -99,6 +99,11 @@ def _require_kernel(tree: Tree, path: str) -> None:
 def _harness(root: Path, folder: str) -> dict[str, bytes]:
     """A copy that is there is used whole, since two versions' files must not mix."""
     if (root / folder / "bench.cuh").is_file() and (root / folder / "build.sh").is_file():
+        if not (root / folder / "families.cuh").is_file():
+            raise Refusal(
+                f"{folder} is an older harness, which checks too few inputs. Delete it and run "
+                "this again. The benches beside it work with the new copy."
+            )
         return {}
     if (root / folder).exists():
         raise Refusal(f"{folder} exists, and is not autocuda's harness. Choose another --dir.")
