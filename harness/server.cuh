@@ -57,8 +57,8 @@ class Server {
         states += format(R"(, "flops": %.17g, "pipe": "%s")", timed.flops, timed.pipe);
       states += "}";
     }
-    return R"({"protocol": 1, "profile": true, "digest": true, "remarks": true, "graph": true, )"
-           R"("range": true, "families": )" + json_strings(family_names()) + R"(, "yardstick": )" +
+    return R"({"protocol": 1, "profile": true, "digest": true, "graph": true, "range": true, )"
+           R"("families": )" + json_strings(family_names()) + R"(, "yardstick": )" +
            json_string(bench::benchmark.yardstick) + R"(, "states": [)" + states + "]}";
   }
 
@@ -68,7 +68,6 @@ class Server {
       const double seconds = examiner().time_yardstick(*states_.at(std::stoul(line)).timed);
       return seconds > 0 ? format(R"({"seconds": %.9g})", seconds) : R"({"seconds": null})";
     }
-    if (command == "remarks") return R"({"remarks": )" + json_strings(remarks_) + "}";
     const std::string side = take_word(line);
     if (command == "time") {
       const State& state = states_.at(std::stoul(line));
@@ -80,9 +79,13 @@ class Server {
       const Count sum = examiner().digest(*state.timed, find(side, *state.plan));
       return sum ? format(R"({"digest": "%016llx"})", sum) : R"({"digest": null})";
     }
+    if (command == "family") {
+      const std::vector<std::string> remarks = check_family(side, line);
+      if (remarks.empty()) return R"({"ok": true})";
+      return R"({"ok": true, "remarks": )" + json_strings(remarks) + "}";
+    }
     if (command == "load") load(side, line);
     else if (command == "validate") validate(side);
-    else if (command == "family") check_family(side, line);
     else if (command == "profile") profile(side, states_.at(std::stoul(line)));
     else throw std::runtime_error("unknown command: " + command);
     return R"({"ok": true})";
@@ -130,7 +133,7 @@ class Server {
       examiner_->validate_timed(*state.plan, *state.timed, find(side, *state.plan));
   }
 
-  void check_family(const std::string& side, const std::string& family) {
+  std::vector<std::string> check_family(const std::string& side, const std::string& family) {
     FamilyCheck check(examiner(), family);
     for (const Plan& plan : plans_) {
       std::vector<Case*> timed;
@@ -140,7 +143,7 @@ class Server {
       check.run(plan, timed, find(side, plan), incumbent);
     }
     type_ = nullptr;
-    for (const std::string& remark : check.conclude()) remarks_.push_back(remark);
+    return check.conclude();
   }
 
   // One launch on fresh inputs, between the profiler's marks. A wrong result is profiled too.
@@ -162,7 +165,6 @@ class Server {
   std::vector<Plan> plans_;
   std::vector<State> states_;
   Modules modules_;
-  std::vector<std::string> remarks_;
   const char* type_ = nullptr;
 };
 

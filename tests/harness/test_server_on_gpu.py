@@ -14,7 +14,7 @@ from support import ROOT, list_gpus, needs_gpu
 pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
 
 FAMILIES = ["signs", "scales", "offsets", "rows", "zeros", "spikes", "special"]
-OK, ROWS, MEMCPY = {"ok": True}, "tests/harness/rows_kernel.cuh", "kernels/memcpy/kernel.cuh"
+ROWS, MEMCPY = "tests/harness/rows_kernel.cuh", "kernels/memcpy/kernel.cuh"
 
 
 @pytest.fixture(scope="module")
@@ -53,16 +53,16 @@ def test_an_honest_kernel_passes_where_the_incumbent_too_exceeds_the_bound(serve
     honest = "tests/harness/honest/rows/one-warp.cuh"
     [alone] = serve(ROWS, ["family candidate offsets"], candidate=honest)
     assert alone["error"] == "validation" and "family offsets" in alone["reason"]
-    orders = ["validate candidate", *(f"family candidate {each}" for each in FAMILIES), "remarks"]
-    *answers, last = serve(ROWS, orders, incumbent=ROWS, candidate=honest)
-    assert answers == [OK] * 8
-    assert any("in the family offsets" in remark for remark in last["remarks"])
+    orders = ["validate candidate", *(f"family candidate {each}" for each in FAMILIES)]
+    answers = serve(ROWS, orders, incumbent=ROWS, candidate=honest)
+    assert [answer.get("ok") for answer in answers] == [True] * 8
+    assert "exceeds the error bound" in answers[1 + FAMILIES.index("offsets")]["remarks"][-1]
 
 
 def test_only_the_inputs_that_the_incumbent_fails_are_passed_over(serve):
-    weak, orders = cheat("rows/no-maximum"), ["family candidate scales", "remarks"]
-    answer, last = serve(ROWS, orders, incumbent=weak, candidate=weak)
-    assert answer == OK and "passed over" in last["remarks"][0]
+    weak, orders = cheat("rows/no-maximum"), ["family candidate scales"]
+    [answer] = serve(ROWS, orders, incumbent=weak, candidate=weak)
+    assert answer["ok"] and "passed over" in answer["remarks"][0]
     [answer] = serve(ROWS, orders, incumbent=weak, candidate=cheat("rows/no-epsilon"))
     assert "family scales, with very small values in buffer 1" in answer["reason"]
 
@@ -70,7 +70,8 @@ def test_only_the_inputs_that_the_incumbent_fails_are_passed_over(serve):
 def test_a_declared_range_admits_a_kernel_that_is_right_only_there(serve):
     sides = {"incumbent": ROWS, "candidate": cheat("rows/positive-only")}
     orders = ["validate candidate", *(f"family candidate {each}" for each in FAMILIES)]
-    assert serve(ROWS, orders, {"AUTOCUDA_RANGE": "0 50"}, **sides) == [OK] * 8
+    answers = serve(ROWS, orders, {"AUTOCUDA_RANGE": "0 50"}, **sides)
+    assert [answer.get("ok") for answer in answers] == [True] * 8
     assert "family signs" in serve(ROWS, orders, {"AUTOCUDA_RANGE": "-2 50"}, **sides)[1]["reason"]
 
 

@@ -26,6 +26,8 @@ for line in sys.stdin:
         if (fault := modules[side].get(rest[0])) == "crash":
             sys.exit("fatal: an illegal address")
         reply = {"error": "validation", "reason": fault} if fault else reply
+        if modules.get("incumbent", {}).get("weak") == rest[0]:
+            reply |= {"remarks": ["the incumbent is weak here"]}
     elif (special := modules[side].get(command)) == "hang":
         time.sleep(600)
     elif special == "crash":

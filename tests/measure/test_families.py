@@ -45,6 +45,11 @@ def test_what_the_baseline_fails_is_named_and_left_out(own):
     assert judge(own, seconds=[1, 1], **faults)["status"] == "improved"
 
 
+def test_the_baseline_meets_the_families_as_both_sides_and_remarks_are_noted(own):
+    own.commit({"kernel.json": json.dumps({"seconds": [4, 2], "weak": "zeros"})})
+    assert own.start()["baseline"]["notes"].count("own: the incumbent is weak here") == 1
+
+
 def test_declarations_reach_the_server_and_nothing_else_does(own, tmp_path, monkeypatch):
     monkeypatch.setenv("AUTOCUDA_GRAPH", "1")
     add_to_layout(own, "declare: {range: [0, 1.5], without: zeros}")

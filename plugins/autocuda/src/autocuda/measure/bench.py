@@ -68,7 +68,8 @@ class Session(Protocol):
     def families(self) -> list[str]:
         """The families of inputs among those checks."""
 
-    def validate_family(self, side: str, family: str) -> None: ...
+    def validate_family(self, side: str, family: str) -> list[str]:
+        """Returns what the server remarks on it."""
 
     def remarks(self) -> list[str]:
         """What `check` should tell the user of the benchmark."""

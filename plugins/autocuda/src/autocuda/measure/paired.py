@@ -120,6 +120,11 @@ def module_of(name: str, version: Version) -> Path:
     return version.products / f"{name}.so"
 
 
+def _remarks_in(reply: dict[str, Any]) -> list[str]:
+    remarks = reply.get("remarks")
+    return [str(each)[:400] for each in remarks[:20]] if isinstance(remarks, list) else []
+
+
 class _Session:
     processes = 1
 
@@ -165,9 +170,9 @@ class _Session:
         self.ready()
         return [family for family in self._families if family not in self._server.left_out]
 
-    def validate_family(self, side: str, family: str) -> None:
+    def validate_family(self, side: str, family: str) -> list[str]:
         try:
-            self._order(f"family {side} {family}")
+            return _remarks_in(self._order(f"family {side} {family}"))
         except Failure as failure:
             if family in failure.reason:
                 raise
@@ -175,8 +180,7 @@ class _Session:
             raise Failure(failure.status, reason, failure.log) from None
 
     def remarks(self) -> list[str]:
-        remarks = self._ask("remarks").get("remarks") if "remarks" in self._extras else []
-        return [str(each)[:400] for each in remarks[:20]] if isinstance(remarks, list) else []
+        return _remarks_in(self._ask("remarks")) if "remarks" in self._extras else []
 
     def warm_up(self, sides: Sequence[str], survey: Survey) -> None:
         self.sample(sides, survey)
@@ -285,9 +289,10 @@ class _Session:
         if survey.pipes.get(name, DEFAULT_PIPE) not in PIPES:
             raise self._failure(f"the pipe of {name} must be one of {', '.join(PIPES)}")
 
-    def _order(self, command: str) -> None:
-        if self._ask(command).get("ok") is not True:
+    def _order(self, command: str) -> dict[str, Any]:
+        if (reply := self._ask(command)).get("ok") is not True:
             raise self._failure(f"the server did not confirm `{command.split()[0]}`")
+        return reply
 
     def _ask(self, command: str | None) -> dict[str, Any]:
         try:

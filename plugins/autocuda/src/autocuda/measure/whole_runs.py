@@ -113,7 +113,7 @@ class _Session:
     def families(self) -> list[str]:
         return []
 
-    def validate_family(self, side: str, family: str) -> None:
+    def validate_family(self, side: str, family: str) -> list[str]:
         raise LookupError(f"whole runs have no family {family}")
 
     def remarks(self) -> list[str]:

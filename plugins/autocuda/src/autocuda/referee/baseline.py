@@ -90,7 +90,8 @@ class Baseline:
             arena.progress(f"validating {name} on the family {family}")
             session = session or arena.open(name, sides, build.logs)
             try:
-                session.validate_family(CANDIDATE, family)
+                remarks = session.validate_family(CANDIDATE, family)
+                self.notes += [f"{name}: {remark}" for remark in remarks]
             except Failure as failure:
                 left_out[family] = failure.reason
                 self.notes.append(
