@@ -81,6 +81,20 @@ def test_a_module_may_not_import_a_forbidden_name_however_it_is_spelt(own):
     assert "imports getpid, which the layout forbids" in own.refusal("start")
 
 
+def test_check_copes_with_a_card_that_has_room_for_one_server(own):
+    crowded = """open(f"{journal}.{os.getpid()}", "w").close()
+for line in sys.stdin:
+    others = (Path("/proc", f.suffix[1:], "cmdline") for f in journal.parent.glob("journal.*"))
+    if sum(bool(each.exists() and each.read_bytes()) for each in others) > 1:
+        sys.exit("fatal: out of memory")
+"""
+    wrong = '"validate": {"error": "validation"}, "seconds"'
+    sabotage = f"sabotage: [{{file: kernel.json, replace: '\"seconds\"', with: '{wrong}'}}]\n"
+    own.commit({"server.py": own.read("server.py").replace("for line in sys.stdin:\n", crowded)})
+    own.commit({"project-layout.md": LAYOUT.replace("timeout: 3\n", sabotage)})
+    assert own.run("check")["benchmarks"]["own"]["sabotage"] == {"sabotage 1": "caught"}
+
+
 def test_two_checks_at_once_take_turns_on_a_paired_benchmark(own, tmp_path):
     wrong = '"validate": {"error": "validation"}, "seconds"'
     sabotage = f"sabotage: [{{file: kernel.json, replace: '\"seconds\"', with: '{wrong}'}}]\n"
