@@ -171,8 +171,10 @@ class Op:
 def test_a_wrong_value_differs_from_any_right_one(right, harm):
     names = {}
     exec(saboteur("op.py", "def f(x):\n    return x.copy()\n").harmed(harm)["op.py"], names)
-    for got, want in zip(names["f"](numpy.array(right)), right, strict=True):
+    given = numpy.array(right)
+    for got, want in zip(names["f"](given), right, strict=True):
         assert not numpy.array_equal(got, want, equal_nan=True)
+    assert numpy.array_equal(given, right, equal_nan=True)
 
 
 def test_triton_kernels_have_their_stores_changed():
