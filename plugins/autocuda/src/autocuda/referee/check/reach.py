@@ -15,7 +15,7 @@ from autocuda.referee.check.probe import Probe
 Costs = dict[str, float]
 
 MOST_HEADERS = 8
-_PAIRED_DELAY = 0.01  # fixed, so that it can be built before anything is timed
+_PAIRED_DELAY = 0.03  # fixed, so that it can be built before anything is timed
 _RUNS = 3
 _CLEARLY = 3  # the slow-down that counts as seen, in every run: more than a busy machine gives
 _PERHAPS = 1.5
