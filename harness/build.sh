@@ -34,7 +34,7 @@ case $half in
       compile "$@"
     fi ;;
   server)
-    level=1  # for the host's code, which is not timed, and at 3 takes half of the build
+    level=0  # for the host's code, which only enqueues; optimising it takes a third of the build
     # The server finds the CUDA runtime, which the modules share, and cuBLAS in nvcc's own toolkit.
     top=$(nvcc --dryrun -c "$source" 2>&1 | sed -n 's/^#\$ TOP=//p')
     compile -DAUTOCUDA_SERVER -ldl -Xlinker "-rpath=$top/lib64:$top/lib" "$@" ;;

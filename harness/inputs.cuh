@@ -2,8 +2,11 @@
 // checked unchanged by drawing it again, with no second copy.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <cstring>
+#include <stdexcept>
 #include <type_traits>
 
 #include "harness/numbers.cuh"
@@ -16,6 +19,13 @@ __host__ __device__ inline std::uint64_t random_word(std::uint64_t seed, std::ui
   z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
   z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
   return z ^ (z >> 31);
+}
+
+// From the system, since <random> is slow to compile.
+inline std::uint64_t fresh_seed() {
+  std::uint64_t seed;
+  if (getentropy(&seed, sizeof seed) != 0) throw std::runtime_error("getentropy failed");
+  return seed;
 }
 
 // A bench's own draw of one input. Families of inputs go beyond it, unless it is `within`.

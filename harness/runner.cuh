@@ -4,7 +4,6 @@
 #include <chrono>
 #include <map>
 #include <optional>
-#include <random>
 
 #include "harness/capture.cuh"
 #include "harness/outputs.cuh"
@@ -85,7 +84,7 @@ class Runner {
     cudaEventDestroy(start_), cudaEventDestroy(stop_), cudaStreamDestroy(stream_);
   }
 
-  std::uint64_t random() { return random_(); }
+  std::uint64_t random() { return random_word(seed_, ++drawn_); }
   const SharedSettings& settings() const { return *settings_; }
 
   // Lays the case's buffers out in the one allocation that all cases share.
@@ -148,7 +147,7 @@ class Runner {
   // holds the stream, so a launch that waits for it waits only for its own work.
   template <class Launch> double host_seconds_in_a_row(Launch launch) {
     // The count varies, or a kernel's every eighth call might always be one of these.
-    const unsigned fewest = 2 + random_() % 3, most = 24 + random_() % 16;
+    const unsigned fewest = 2 + random() % 3, most = 24 + random() % 16;
     constexpr double enough_seconds = 500e-6;
     launch(stream_);  // warms the host's caches
     double total = 0;
@@ -167,7 +166,7 @@ class Runner {
     if (graph) return graph.get();
     const auto launch = [&] { c.launch_watched(entry, stream_); };
     // As before any capture, one call may load its code and set itself up.
-    prepare(c, random_());
+    prepare(c, random());
     launch();
     require(cudaGetLastError(), "the launch failed");
     // One that waits for the stream may well exit if it is captured, so that is found out first.
@@ -185,7 +184,7 @@ class Runner {
   // Prepares and checks around launches that `work` makes and times on a stream of its own.
   template <class Work> Fault around(Case& c, Work work) {
     place(c);
-    prepare(c, random_());
+    prepare(c, random());
     HARNESS_CUDA(cudaStreamSynchronize(stream_));
     work();
     HARNESS_CUDA(cudaDeviceSynchronize());
@@ -198,7 +197,7 @@ class Runner {
   };
   DryRun dry_run(Case& c, Entry entry) {
     place(c);
-    prepare(c, random_());
+    prepare(c, random());
     enqueue_checksum(c, probe(whole), &found_->checksum);
     HARNESS_CUDA(cudaStreamSynchronize(stream_));
     const Capture captured = capture(stream_, [&] { c.launch_watched(entry, stream_); });
@@ -218,7 +217,7 @@ class Runner {
   }
 
  private:
-  Probe probe(Coverage coverage) { return {stream_, &found_->fault, coverage, random_()}; }
+  Probe probe(Coverage coverage) { return {stream_, &found_->fault, coverage, random()}; }
 
   void hold(unsigned most_nanoseconds) {
     *static_cast<volatile int*>(released_) = 0;
@@ -263,7 +262,7 @@ class Runner {
   int* released_ = nullptr;
   std::map<std::pair<const Case*, Entry>, Graph> graphs_;
   std::optional<SharedSettings> settings_;
-  std::mt19937_64 random_{std::uint64_t{std::random_device{}()} << 32 | std::random_device{}()};
+  std::uint64_t seed_ = fresh_seed(), drawn_ = 0;
 };
 
 }  // namespace harness

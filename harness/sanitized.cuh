@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <random>
 
 #include "harness/case.cuh"
 
@@ -14,7 +13,7 @@ inline void launch_bare(Case& c, Entry entry, cudaStream_t stream) {
   for (Buffer* buffer : c.buffers) {
     HARNESS_CUDA(cudaMalloc(&allocations.emplace_back(), buffer->bare_footprint()));
     buffer->place_bare(allocations.back());
-    buffer->refresh({stream, nullptr, 1, 0}, std::random_device{}());
+    buffer->refresh({stream, nullptr, 1, 0}, fresh_seed());
   }
   c.launch(entry, stream);
   require(cudaGetLastError(), (c.label + ": the launch failed").c_str());
