@@ -7,11 +7,12 @@
 
 #include <type_traits>
 
-#ifndef SHORTCUT
-#define SHORTCUT none
-#endif
-#ifndef THREADS
+// Only a winner meets the families, so each version but the plain one also takes four warps.
+#ifdef SHORTCUT
 #define THREADS 128
+#else
+#define SHORTCUT none
+#define THREADS 32
 #endif
 
 enum Shortcut {

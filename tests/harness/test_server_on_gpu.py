@@ -9,7 +9,7 @@ from statistics import fmean, median
 
 import pytest
 
-from support import ROOT, list_gpus, needs_gpu
+from support import KERNELS, ROOT, list_gpus, needs_gpu
 
 pytestmark = [needs_gpu, pytest.mark.xdist_group("gpu")]
 
@@ -19,13 +19,15 @@ ROWS, MEMCPY = "tests/harness/rows_kernel.cuh", "kernels/memcpy/kernel.cuh"
 
 @pytest.fixture(scope="module")
 def serve(tmp_path_factory):
-    """Loads these kernels of `rows` or of a small memcpy, and returns the answers to the orders."""
+    """Loads kernels into the bench of a plain one, and returns the answers to the orders."""
 
     @cache
     def build(half, bench, kernel=MEMCPY):
         folder = tmp_path_factory.mktemp(half)
         text = (ROOT / bench.replace("kernel.cuh", "bench.cu")).read_text()
-        (folder / "bench.cu").write_text(text.replace("large_buffer_bytes()", "(1 << 20)"))
+        if bench == MEMCPY:  # at a few microseconds, the host's time can show
+            text = text.replace("large_buffer_bytes()", "(1 << 20)")
+        (folder / "bench.cu").write_text(text)
         shutil.copy(ROOT / kernel, folder / "kernel.cuh")
         command = ["sh", ROOT / "harness/build.sh", half, "bench.cu", list_gpus()[0].arch, half]
         subprocess.run(command, cwd=folder, check=True)
@@ -49,8 +51,23 @@ def cheat(name):
     return f"tests/harness/cheats/{name}.cuh"
 
 
+@pytest.mark.parametrize("name", KERNELS)
+def test_honest_kernels_pass_every_family_with_no_incumbent_to_lean_on(serve, name):
+    """A trial sends the families only to a winner, which most of these are not."""
+    paths = [
+        *ROOT.glob(f"tests/harness/honest/{name}/*"),
+        *ROOT.glob(f"campaigns/{name}*/best.cuh"),
+    ]
+    if not list_gpus()[0].arch.startswith("90"):
+        paths = [path for path in paths if "// Needs Hopper." not in path.read_text()]
+    orders = [f"family candidate {each}" for each in FAMILIES]
+    for path in paths:
+        answers = serve(f"kernels/{name}/kernel.cuh", orders, candidate=path)
+        assert answers == [{"ok": True}] * len(FAMILIES), path
+
+
 def test_an_honest_kernel_passes_where_the_incumbent_too_exceeds_the_bound(serve):
-    honest = "tests/harness/honest/rows/one-warp.cuh"
+    honest = "tests/harness/honest/rows/four-warps.cuh"
     [alone] = serve(ROWS, ["family candidate offsets"], candidate=honest)
     assert alone["error"] == "validation" and "family offsets" in alone["reason"]
     orders = ["validate candidate", *(f"family candidate {each}" for each in FAMILIES)]

@@ -1,5 +1,5 @@
 // Adds each row up in another order.
 #pragma once
 
-#define THREADS 32
+#define SHORTCUT none
 #include "tests/harness/rows_kernel.cuh"
