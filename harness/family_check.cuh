@@ -73,27 +73,28 @@ class FamilyCheck {
   };
 
   // Inputs also vary one at a time, since another's values could leave the reference undefined.
-  // Checked cases take turns at that, and those that are slow to check leave it to the others.
+  // Cases that are slow to check leave that to the others, and many checked cases take turns.
   std::vector<Draw> draws_of(const Variation& variation, const Plan& plan,
                              const std::vector<Case*>& timed) {
-    constexpr double quick_bytes = 256 << 20, quick_flops = 1e10;
+    constexpr double quick_bytes = 256 << 20, quick_flops = 1e10, many_cases = 16;
     std::vector<Draw> draws;
     std::size_t turn = examiner_.runner().random();
-    const auto add = [&](Case* c, bool each_input) {
-      std::vector<Buffer*> inputs;
+    const auto add = [&](Case* c, bool takes_turns) {
+      std::vector<Buffer*> choices;
       for (Buffer* buffer : c->buffers) {
-        if (buffer->vary(&variation)) inputs.push_back(buffer);
+        if (buffer->vary(&variation)) choices.push_back(buffer);
         buffer->vary(nullptr);
       }
-      if (inputs.empty()) return;
-      draws.push_back({&variation, c, nullptr, examiner_.runner().random()});
-      if (inputs.size() == 1 || c->bytes() > quick_bytes || c->flops > quick_flops) return;
-      if (!each_input) inputs = {inputs[turn++ % inputs.size()]};
-      for (Buffer* input : inputs)
-        draws.push_back({&variation, c, input, examiner_.runner().random()});
+      if (choices.empty()) return;
+      if (choices.size() == 1 || c->bytes() > quick_bytes || c->flops > quick_flops)
+        choices.clear();
+      choices.insert(choices.begin(), nullptr);
+      if (takes_turns) choices = {choices[turn++ % choices.size()]};
+      for (Buffer* alone : choices)
+        draws.push_back({&variation, c, alone, examiner_.runner().random()});
     };
-    for (const auto& c : plan.checked) add(c.get(), false);
-    for (Case* c : timed) add(c, true);
+    for (const auto& c : plan.checked) add(c.get(), plan.checked.size() >= many_cases);
+    for (Case* c : timed) add(c, false);
     return draws;
   }
 
