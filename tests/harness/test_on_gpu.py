@@ -75,6 +75,22 @@ def test_a_sanitizer_finds_a_kernels_faults_and_none_of_the_harnesss(tmp_path):
         assert report in output
 
 
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_with_the_default_layout_no_stray_read_or_race_is_offered_for_a_merge(tmp_path):
+    clone = copy_checkout(tmp_path)
+    clone.run("discover")
+    clone.start("--benchmark", "stencil", "--axis", "T=F32")
+    for name, finding in ("stray-read", "memcheck found"), ("race", "racecheck found"):
+        clone.write({"kernels/stencil/kernel.cuh": clone.read(f"tests/harness/unsound/{name}.cuh")})
+        trial = clone.run("trial", "-m", "Faster, and unsound")
+        print(name, trial["status"], trial["reason"], trial["seconds"])
+        if trial["status"] == "improved":  # on a machine where a keep has no time for the tool
+            ended = clone.spawn("finish")
+            assert finding in "".join(ended.communicate()) and ended.returncode != 0
+            break
+        assert trial["status"] == "validation_error" and finding in trial["reason"]
+
+
 def test_the_nvbench_program_takes_axes_and_fails_on_a_wrong_result(tmp_path):
     clone = copy_checkout(tmp_path)
     sigmoid = (ROOT / "kernels/sigmoid/kernel.cuh").read_text()

@@ -1,8 +1,8 @@
 // A stencil whose results are right, after a kernel that lacks a barrier.
 #pragma once
 
-#define launch launch_plain
-#include "kernels/stencil/kernel.cuh"
+#define launch launch_best
+#include "campaigns/stencil/best.cuh"
 #undef launch
 
 template <class T>
@@ -15,5 +15,5 @@ __global__ void swap_between_warps(T* out) {
 template <class T>
 void launch(const T* in, T* out, int nx, int ny, T alpha, cudaStream_t stream) {
   swap_between_warps<<<1, 64, 0, stream>>>(out);
-  launch_plain(in, out, nx, ny, alpha, stream);
+  launch_best(in, out, nx, ny, alpha, stream);
 }
