@@ -29,7 +29,7 @@ def main() -> bool:
         for trial in trials:
             gain = f"{trial['speedup']:.3f}x" if trial["speedup"] else trial["reason"]
             print_row(trial["kind"], trial["status"], gain, *trial["notes"])
-        [state], last = result["states"].values(), trials[-1]
+        [state], last = (result["with_recipes"] or result)["states"].values(), trials[-1]
         print(f"The head takes {state['after'] * 1e6:.0f} us, {state['of_limit']:.3f} of cuBLAS")
 
         second = Clone(clone.root.with_name("second"))

@@ -47,7 +47,7 @@ def main() -> bool:
         for name, clone in zip(texts, clones, strict=True):
             found, seconds = clone.timed("sass")
             result = clone.autocuda("finish")
-            [state] = result["states"].values()
+            [state] = (result["with_recipes"] or result)["states"].values()
             [kernel] = (each for each in found["kernels"] if each["outcome"] != "not_run")
             old, new = (
                 sum(block[f"conflicts_{when}"] for block in kernel["blocks"])

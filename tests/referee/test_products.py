@@ -174,8 +174,9 @@ def test_inspect_names_a_benchmark_that_is_not_built_at_the_head(tmp_path, card)
     other = other.replace("BUILD", "cc idle.c -o idle").replace("RUN", "./idle")
     layout = LAYOUT.replace(entry, entry + other).replace("RUN", "cksum k.cubin && ./a.out")
     layout = layout.replace("BUILD", "cc main.c && nvcc -cubin k.cu")
+    idle = MAIN.replace('#include "kernel.h"', "#define TIME 1")
     sources = {"k.cu": "__global__ void k() {}", "idle.cu": "", "project-layout.md": layout}
-    project = Project(tmp_path / "p", FILES | sources | {"idle.c": MAIN.replace(", TIME", ", 1")})
+    project = Project(tmp_path / "p", FILES | sources | {"idle.c": idle})
     project.start("--max-pairs", "12")
     assert project.run("inspect", "ls", "--threads", "32")["warnings"] == []
 

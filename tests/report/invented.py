@@ -49,6 +49,7 @@ class Invented:
         for survey in surveys.values():
             survey["bytes_moved"] = dict.fromkeys(survey["states"], start.get("moved", 0))
         opening = {"tag": "night", "from_branch": "main", "baseline": self.head, "axes": {}}
+        opening |= {"from_commit": self.head, "declared": []}
         opening |= {"limits": asdict(Limits()), "benchmarks": surveys, "weights": {}}
         sitting = {"gpu": CARD if gpu else None, "edited": []}
         self.add("start", **opening | start, sitting=sitting)
@@ -71,7 +72,7 @@ class Invented:
             step = speedup * math.exp(offset - sum(offsets) / len(offsets))
             states[name] = self._state(self.totals[name], self.totals[name] * step, margin)
             self.totals[name] *= step if status in KEPT else 1
-        commit = f"{self.rng.getrandbits(160):040x}" if status in KEPT else None
+        commit = self._commit() if status in KEPT and self.number else None
         record = {"trial": self.number, "message": message, "status": status, "commit": commit}
         record |= {"reason": "as measured", **_figures(speedup, margin), "states": states}
         record |= {"seconds": {"build": 3.1, "validate": 0.4, "measure": 1.6, "total": 5.2}}
@@ -131,6 +132,12 @@ class Invented:
         self.finish(left_open=True)
         self.add("stop", stop_reason="max_time", detail="The time budget is spent.")
         return self
+
+    def _commit(self):
+        repo, identity = self.campaign.repo, ("-c", "user.name=A", "-c", "user.email=a@b.invalid")
+        commit = repo.text(*identity, "commit-tree", "-p", self.head, "-m", "Kept", "HEAD^{tree}")
+        (repo.git_dir / self.campaign.ref).write_text(f"{commit}\n")
+        return commit
 
     def _state(self, before, after, margin):
         state = {"before": 0.01 * before**self.sign, "after": 0.01 * after**self.sign}

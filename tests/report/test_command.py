@@ -20,7 +20,7 @@ def test_a_real_campaign_is_reported_and_reproduced(toy, tmp_path):
     toy.run("finish")
     folder = toy.root / "experiments" / "t"
     paths = {"html": str(folder / "report.html"), "markdown": str(folder / "report.md")}
-    assert toy.run("report") == paths
+    assert toy.run("report") == paths | {"caveats": toy.run("status")["caveats"]}
     assert toy.dirty() == []
     markdown = toy.text("report", "--markdown", "-")
     assert markdown == (folder / "report.md").read_text()

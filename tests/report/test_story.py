@@ -47,7 +47,8 @@ def test_a_finish_holds_only_while_its_commit_is_the_head(made):
     assert top(made).basis.startswith("Measured") and "git merge" in top(made).command
     assert not gather(made.campaign)["finished"]
     made.trial("improved", 2)
-    assert (top(made).speedup, top(made).command) == ("3.60x", "autocuda finish")
+    assert top(made).speedup == "3.60x"
+    assert top(made).command == "autocuda resume night && autocuda finish"
     assert top(made).basis.startswith("An estimate") and fact(made, "Tests").value == "Not run"
 
 

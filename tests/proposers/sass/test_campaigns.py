@@ -28,10 +28,36 @@ def test_the_winner_is_kept_as_a_recipe_in_a_trial_of_its_own_kind(patched):
     head, again = patched.head(), patched.text("sass")
     assert "no patch gains" in again and "no trial" in again
     assert patched.head() == head
-    finished = patched.run("finish")
-    assert finished["speedup"] == pytest.approx(1 / 0.87)
-    assert "--apply sass/gemm" in finished["notes"][0]
     assert "Patch the machine code" in patched.text("report", "--markdown", "-")
+
+
+def test_a_recipe_that_the_users_build_does_not_apply_is_shown_beside_the_headline(patched):
+    def require_figures(*shown):
+        for each in (*shown, patched.run("status")):
+            assert each["speedup"] == pytest.approx(2)
+            assert each["with_recipes"]["speedup"] == pytest.approx(2 / 0.87)
+        patched.run("report")
+        markdown = patched.read("experiments/t/report.md")
+        assert markdown.startswith("## gemm: 2.00x") and "2.30x |" not in markdown.split("### ")[1]
+        for text in (markdown, patched.read("experiments/t/report.html"), patched.text("status")):
+            assert "2.30x" in text and "autocuda sass --apply sass/gemm" in text
+
+    patched.edit(cost=50)
+    require_figures()
+    finished = patched.run("finish")
+    assert "--apply sass/gemm" in finished["notes"][0]
+    require_figures(finished)
+
+
+def test_an_edit_that_gains_only_with_its_recipe_is_not_offered(patched):
+    recipes = patched.recipes()
+    patched.git("switch", "-q", "main")
+    patched.run("start", "--tag", "u", "--unchecked")
+    patched.write({f"sass/gemm/{name}": text for name, text in recipes.items()})
+    assert patched.edit(cost=105)["status"] == "improved"
+    assert patched.run("status")["speedup"] == pytest.approx(1)
+    finished = patched.run("finish", code=1)
+    assert "slower" in finished["reason"] and "without the recipes" in finished["reason"]
 
 
 def test_an_edit_that_outdates_a_recipe_gets_a_new_one_and_must_beat_the_patched_head(patched):
@@ -64,6 +90,8 @@ def test_a_recipe_stays_while_its_kernel_does_and_goes_when_none_can_replace_it(
     unpatchable = patched.edit(steps=3, cost=50, habit="jit")
     assert (unpatchable["status"], unpatchable["recipes"][0]["status"]) == ("improved", "removed")
     assert (patched.recipes(), patched.dirty()) == ({}, [])
+    status = patched.run("status")
+    assert (status["speedup"], status["with_recipes"]) == (pytest.approx(2), None)
 
 
 def test_export_and_replay_carry_a_recipe_and_derive_it_again_for_other_code(patched, tmp_path):
@@ -124,6 +152,8 @@ def test_the_projects_own_build_may_apply_the_recipes(gemm, patched):
     project.write({f"sass/gemm/{name}": text for name, text in patched.recipes().items()})
     trial = project.run("trial", "-m", "A recipe from elsewhere")
     assert (trial["status"], trial["recipes"][0]["status"]) == ("improved", "already_applied")
+    for shown in (project.run("status"), project.run("finish")):
+        assert (shown["speedup"], shown["with_recipes"]) == (pytest.approx(trial["speedup"]), None)
 
 
 def test_a_patch_that_the_driver_bypasses_is_detected(gemm, patched):

@@ -169,7 +169,7 @@ def start(
 @click.command()
 @json_option
 def finish(as_json: bool) -> int:
-    """Time the head against the baseline afresh, run the full tests, and say how to merge."""
+    """Prove what a merge would give, on every benchmark and the full tests, and offer it."""
     from autocuda.referee.finish import finish
 
     with open_campaign() as campaign, screen_for(as_json) as screen:

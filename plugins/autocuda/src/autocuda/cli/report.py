@@ -53,7 +53,7 @@ def report(
 
 
 def _show(paths: dict[str, Any]) -> str:
-    return "\n".join(f"Wrote {path}" for path in paths.values() if path)
+    return "\n".join(f"Wrote {paths[form]}" for form in ("html", "markdown") if paths[form])
 
 
 COMMANDS = [report]

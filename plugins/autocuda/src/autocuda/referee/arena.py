@@ -18,7 +18,7 @@ from autocuda.measure.paired import PairedBench
 from autocuda.measure.shell import Shell, Step
 from autocuda.measure.watch import Watch
 from autocuda.measure.whole_runs import WholeRunBench
-from autocuda.project.layout import Layout
+from autocuda.project.layout import Benchmark, Layout
 from autocuda.referee.building import Build, Builder
 from autocuda.referee.campaign import Campaign
 from autocuda.referee.ledger import Record
@@ -135,7 +135,8 @@ class Arena:
         self, build: Build, names: list[str], first: bool = False
     ) -> AbstractContextManager[None]:
         """Notes which of the build's files whole runs read. A paired bench reads its module."""
-        whole = [b.name for b in self._layout.select(names).benchmarks if b.build]
+        several, chosen = len(self._layout.benchmarks) > 1, self._layout.select(names).benchmarks
+        whole = [b.name for b in chosen if b.build or (several and not b.paired)]
         return self.reads.watching(build.version.folder.parent, whole, first)
 
     def run_tests(self, build: Build) -> bool:
@@ -288,9 +289,13 @@ class Arena:
         return self._benches[name].open()
 
 
+def needs_gpu(benchmark: Benchmark) -> bool:
+    return any("{arch}" in step.command for step in benchmark.commands())
+
+
 def _require_no_need_of_a_gpu(layout: Layout) -> None:
     for benchmark in layout.benchmarks:
-        if any("{arch}" in step.command for step in benchmark.commands()):
+        if needs_gpu(benchmark):
             raise Refusal(
                 f"The benchmark {benchmark.name} needs an NVIDIA GPU, and none was found. Run "
                 "`autocuda doctor`, or try `autocuda demo`, which also works without one."

@@ -14,6 +14,7 @@ from autocuda.project.layout import Layout
 from autocuda.project.work import Work
 from autocuda.referee.arena import Arena, stopwatch
 from autocuda.referee.building import Build
+from autocuda.referee.caveats import families_left_out
 from autocuda.referee.conditions import machine_notes
 from autocuda.referee.ledger import Record
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
@@ -75,33 +76,10 @@ class Baseline:
                 self.notes.append(f"{name} is left out, as --axis matches none of it")
         if name in self.surveys:
             with stopwatch(self.seconds, "validate"), stopwatch(own, "families"):
-                self.try_families(arena, build, name, session)
+                left_out = failed_families(arena, build, name, session, self.notes)
+            self.surveys[name] = replace(self.surveys[name], left_out=left_out)
+            self.notes += families_left_out(name, left_out)
         return whole
-
-    def try_families(self, arena: Arena, build: Build, name: str, first: Session) -> None:
-        """No candidate is held to a family of inputs that the starting version fails."""
-        session: Session | None = first
-        left_out = {}
-        # As in a trial, a server may measure the candidate's error against the incumbent's.
-        sides = {CANDIDATE: build.version, INCUMBENT: build.version}
-        if first.families():
-            first.load(INCUMBENT, build.version, build.logs)
-        for family in first.families():
-            arena.progress(f"validating {name} on the family {family}")
-            session = session or arena.open(name, sides, build.logs)
-            try:
-                remarks = session.validate_family(CANDIDATE, family)
-                self.notes += [f"{name}: {remark}" for remark in remarks]
-            except Failure as failure:
-                left_out[family] = failure.reason
-                self.notes.append(
-                    f"{name} is not checked on the family {family}, which the starting version "
-                    f"fails: {failure.reason}"
-                )
-                arena.close_sessions()  # a server may end after an error
-                session = None
-        self.surveys[name] = replace(self.surveys[name], left_out=left_out)
-        arena.leave_out(name, left_out)
 
     def try_sanitizers(self, arena: Arena, build: Build) -> None:
         """Settles which of the default tools each keep runs."""
@@ -132,6 +110,29 @@ class Baseline:
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
         if survey.yardstick and not yardsticks:
             self.notes.append(f"{name} has no yardstick, as {survey.yardstick} is not installed")
+
+
+def failed_families(
+    arena: Arena, build: Build, name: str, first: Session, notes: list[str]
+) -> dict[str, str]:
+    """No candidate is held to a family of inputs that the starting version fails."""
+    session: Session | None = first
+    left_out = {}
+    # As in a trial, a server may measure the candidate's error against the incumbent's.
+    sides = {CANDIDATE: build.version, INCUMBENT: build.version}
+    if first.families():
+        first.load(INCUMBENT, build.version, build.logs)
+    for family in first.families():
+        arena.progress(f"validating {name} on the family {family}")
+        session = session or arena.open(name, sides, build.logs)
+        try:
+            notes += [f"{name}: {remark}" for remark in session.validate_family(CANDIDATE, family)]
+        except Failure as failure:
+            left_out[family] = failure.reason
+            arena.close_sessions()  # a server may end after an error
+            session = None
+    arena.leave_out(name, left_out)
+    return left_out
 
 
 def measure_baseline(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from autocuda.measure.bench import Bench, Version
 from autocuda.measure.shell import Shell, Step
 from autocuda.project import RECIPE_FOLDER
 from autocuda.project.layout import Layout
+from autocuda.referee.opened import Reads
 from autocuda.referee.slots import Slot, Slots
 
 if TYPE_CHECKING:
@@ -32,6 +34,9 @@ class Build:
     tree: str
     logs: Path
     afresh: bool = False  # whether to throw away what the slot's last build left
+    watched: bool = False  # whether to note which files each benchmark is built from
+    patched: bool = True  # whether the referee applies the tree's recipes
+    on_checkout: Callable[[Slot], None] | None = None  # for a new slot, before any command
     slot: Slot | None = None
     failure: Failure | None = None
     seconds: float = 0.0
@@ -62,7 +67,7 @@ class Builder:
     def make(self, build: Build, slot: Slot, benches: list[Bench], shared_too: bool) -> None:
         """Records any failure in the build."""
 
-        def make_one(bench: Bench) -> None:
+        def make_one(bench: Bench, shared_too: bool = shared_too) -> None:
             if bench.name not in slot.built:
                 bench.build(slot.version, build.logs)
                 slot.built.append(bench.name)
@@ -71,10 +76,18 @@ class Builder:
 
         def make_all(watch: bool) -> bool:
             """With `watch`, returns whether the build wrote nothing at all."""
+            reads, new = Reads(self.slots.campaign_folder), slot.tree is None
             self._check_out(slot, build)
             before = slot.last_written() if watch else None
             at_once = cores() if all(bench.concurrent_builds for bench in benches) else 1
-            with ThreadPoolExecutor(at_once) as pool:
+            # What a build reads matters only where another benchmark's edit could reach it.
+            noted = benches if build.watched and len(self.layout.benchmarks) > 1 else []
+            for bench in (bench for bench in noted if bench.name not in slot.built):
+                if (new or not bench.incremental) and not reads.sources_of(bench.name).complete:
+                    with reads.building_first(slot.home, bench.name):
+                        make_one(bench, shared_too=False)
+            unbuilt = [bench.name for bench in noted if bench.name not in slot.built]
+            with reads.building(slot.home, unbuilt), ThreadPoolExecutor(at_once) as pool:
                 list(pool.map(make_one, benches))
             return watch and slot.last_written() == before
 
@@ -87,7 +100,7 @@ class Builder:
                 if make_all(watch=incremental and self.slots.must_recompile(slot, build.tree)):
                     slot.tree, build.missed_edit = None, True
                     make_all(watch=False)
-                build.recipes = self._patch(slot, benches)
+                build.recipes = self._patch(slot, benches) if build.patched else []
         except Failure as failure:
             build.failure = failure
         build.seconds = time.monotonic() - began
@@ -104,6 +117,8 @@ class Builder:
     def _check_out(self, slot: Slot, build: Build) -> None:
         new = slot.tree is None
         self.slots.check_out(slot, build.tree)
+        if new and build.on_checkout:
+            build.on_checkout(slot)
         if new and self.layout.setup:
             step = Step("`setup`", self.layout.setup, self.layout.setup_timeout, "build_error")
             slot.tree = None  # a slot whose set-up failed is made afresh

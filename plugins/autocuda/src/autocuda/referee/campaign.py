@@ -144,6 +144,12 @@ class Campaign:
         write_atomically(self.patch_path(pending.trial), patch)
         write_atomically(self._pending, json.dumps(asdict(pending)).encode())
 
+    def is_advancing_from(self, commit: str) -> bool:
+        """Whether a trial on that commit is under way. The branch follows the ledger."""
+        with suppress(OSError):
+            return bool(json.loads(self._pending.read_bytes())["base"] == commit)
+        return False
+
     def withdraw(self) -> None:
         """Takes back a trial that has begun, so that it has no record and its number is free."""
         self._pending.unlink(missing_ok=True)

@@ -63,6 +63,11 @@ def gather(root: Path, names: list[str], inputs: list[str], seed: Path) -> None:
         add(root / name)
 
 
+def is_rewritten(copy: Path) -> bool:
+    """Whether a command has replaced or removed a slot's copy of an untracked file."""
+    return not copy.is_symlink() and (not copy.exists() or copy.stat().st_mtime != _LONG_AGO)
+
+
 def _is_campaign(root: Path, path: Path) -> bool:
     return path.parent == root / FOLDER and (path / ".slots").exists()
 

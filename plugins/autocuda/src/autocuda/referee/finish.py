@@ -1,30 +1,32 @@
-"""Ends a campaign: the head against the baseline, measured afresh, and the project's full tests."""
+"""Ends a campaign by proving what a merge of it would give."""
 
 from __future__ import annotations
 
-import shlex
-from functools import partial
-from pathlib import Path
+import shutil
+from dataclasses import asdict, replace
 
-from autocuda.errors import Failure, name_some
-from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK, merge_rounds
+from autocuda.errors import Failure, Refusal, name_some
 from autocuda.measure.watch import Disturbed
-from autocuda.project import LAYOUT_FILE, RECIPE_FOLDER
-from autocuda.referee.arena import Arena, Progress
+from autocuda.project import LAYOUT_FILE
+from autocuda.project.layout import Layout, parse_layout
+from autocuda.referee import extras
+from autocuda.referee.arena import Arena, Progress, needs_gpu
 from autocuda.referee.building import Build
 from autocuda.referee.campaign import Campaign
-from autocuda.referee.conditions import machine_notes, undisturbed
+from autocuda.referee.caveats import caveats_of, declarations
 from autocuda.referee.elsewhere import Errand
+from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
-from autocuda.referee.sampling import Samples
+from autocuda.referee.merging import Merge, merge_command, plan_merge
+from autocuda.referee.offer import offer_of
+from autocuda.referee.proof import Proof
 from autocuda.referee.setting import Setting
-from autocuda.referee.worktree import switch_back
-
-ROUNDS = 20
+from autocuda.referee.slots import Slots
+from autocuda.referee.untracked import Use, require_no_new_need
 
 
 def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> Record:
-    """The campaign stays open if the head fails or is shown slower. The caller holds the lock."""
+    """The campaign stays open unless the merge is proven. The caller holds the lock."""
     setting, standing = Setting.of(campaign), campaign.ledger.standing()
     record: Record = {
         "event": "finish",
@@ -33,82 +35,99 @@ def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> 
         "commit": standing.head,
         "kept": sum(standing.counts.get(status, 0) for status in ("improved", "simplified")),
         "left_open": leave_open,
+        **dict.fromkeys(("reason", "log", "speedup", "interval", "tests", "merge", "onto")),
+        "ok": False,
+        "states": {},
+        "notes": [],
     }
-    if setting.remote:
-        record |= setting.elsewhere(progress).run(Errand("finish"))
-    else:
-        record |= measure_head(setting, progress)
-    record["merge"] = _merge(campaign, setting.start) if record["ok"] and record["kept"] else None
+    try:
+        merge = plan_merge(campaign.repo, setting.start, standing.head)
+        record |= {"onto": merge.onto, "against": merge.name, "merged": merge.done}
+        record |= _prove(setting, merge, progress)
+        if record["ok"] and record["kept"] and not merge.done:
+            record["merge"] = merge_command(campaign, setting.start)
+    except Failure as failure:
+        record |= failure.details(campaign.home.root)
     if unjudged := setting.edit().paths:
         record["notes"].append(
             f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
         )
-    return campaign.ledger.append(record)
+    return as_it_stands(campaign, campaign.ledger.append(record))
 
 
-def measure_head(setting: Setting, progress: Progress) -> Record:
-    """The part that needs the GPU's machine."""
-    campaign, start = setting.campaign, setting.start
-    repo, logs = campaign.repo, campaign.folder / "finish"
-    record: Record = {"ok": False, "states": {}, "notes": []}
-    record |= dict.fromkeys(("reason", "log", "speedup", "interval", "tests"))
-    with setting.arena(progress) as arena:
-        # As the user will build them, with nothing left from an earlier version.
-        afresh = any(benchmark.build for benchmark in setting.layout.benchmarks)
-        head = Build(repo.tree_of(campaign.ledger.standing().head), logs, afresh)
-        baseline = Build(repo.tree_of(start["baseline"]), logs / "baseline", afresh)
-        try:
-            arena.build([head, baseline], list(setting.surveys))
-            compare = partial(_compare, setting, arena, baseline, head, logs)
-            figures, _ = undisturbed(arena, compare, setting.limits.gpu_wait, record["notes"])
-            record |= figures
-            record["notes"] += machine_notes(record["environment"])
-            if record["interval"][1] < 1 / (1 + setting.limits.state_loss):
-                raise Failure("runtime_error", "the head is now slower than the baseline")
-            record["tests"] = "failed"  # until they return
-            record["tests"] = "passed" if arena.run_tests(head) else None
-        except Disturbed as why:
-            record["reason"] = str(why)
-        except Failure as failure:
-            record |= failure.details(campaign.home.root)
-        else:
-            record["ok"] = True
-            arena.slots.clear()
-    for name in dict.fromkeys(each.benchmark for each in head.recipes):
-        record["notes"].append(
-            f"the head was timed with the recipes in {RECIPE_FOLDER}/{name}; a build must end with "
-            f"`autocuda sass --apply {RECIPE_FOLDER}/{name} --cubin BUILT-FILE` to be as fast"
-        )
-    record["notes"] += head.notes
+def as_it_stands(campaign: Campaign, record: Record) -> Record:
+    """The head's last finish, for showing: a branch may have moved since it was written."""
+    standing = campaign.ledger.standing()
+    offer, caveats = offer_of(campaign, standing), caveats_of(campaign.home, standing)
+    return record | {"merge": offer.merge, "next": str(offer), "caveats": caveats}
+
+
+def prove_merge(setting: Setting, merge: Merge, progress: Progress) -> Record:
+    """The part that needs the GPU's machine. It builds in slots that no trial has used."""
+    campaign, logs = setting.campaign, setting.campaign.folder / "finish"
+    layout = _layout_of(campaign.repo, merge)
+    record: Record = {"caveats": declarations(layout), "notes": []}
+    if not setting.sitting["gpu"]:
+        layout = _without_gpu_benchmarks(layout, setting, record["caveats"])
+    scratch = Campaign(campaign.home, f"{campaign.tag}/.slots/merge")
+    slots = Slots(campaign.home, campaign.folder, setting.start)
+    start = setting.start | {"baseline": merge.before}  # which a sanitizer's finding is tried on
+    setting = replace(setting, campaign=scratch, layout=layout, start=start)
+    for folder in (scratch.folder, logs):
+        shutil.rmtree(folder, ignore_errors=True)
+    try:
+        with setting.arena(progress) as arena:
+            arena.slots.borrow_seed(slots, layout.inputs)
+            before = Build(merge.before, logs / "baseline", patched=False)
+            proof = Proof(setting, arena, merge, before, Build(merge.after, logs, patched=False))
+            try:
+                _run(arena, proof, setting)
+            finally:
+                record |= proof.record | {"caveats": record["caveats"] + proof.record["caveats"]}
+    except Disturbed as why:
+        return record | {"reason": str(why)}
+    except Failure as failure:
+        return record | failure.details(campaign.home.root)
+    finally:
+        shutil.rmtree(scratch.folder, ignore_errors=True)
+    slots.clear()
+    return record | {"ok": True}
+
+
+def _run(arena: Arena, proof: Proof, setting: Setting) -> None:
+    use = Use(arena.slots)
+    proof.after.on_checkout = use.watch
+    try:
+        proof.run()
+    finally:
+        read, proof.after.on_checkout = use.read(), None
+    require_no_new_need(arena, proof, read, setting.limits.state_loss)
+
+
+def _prove(setting: Setting, merge: Merge, progress: Progress) -> Record:
+    if not setting.remote:
+        return prove_merge(setting, merge, progress)
+    home, start = setting.campaign.home, setting.start
+    inputs = _layout_of(home, merge).inputs
+    if new := [name for name in inputs if name not in start["fingerprints"]]:
+        prints = start["fingerprints"] | extras.fingerprint(home, new, [], {})
+        setting = replace(setting, start=start | {"fingerprints": prints})
+        shutil.rmtree(setting.campaign.folder / ".slots/cargo", ignore_errors=True)
+    errand = Errand("finish", {"merge": asdict(merge)}, [merge.before, merge.after])
+    record: Record = setting.elsewhere(progress).run(errand)
     return record
 
 
-def _merge(campaign: Campaign, start: Record) -> str:
-    steps = [switch_back(start), ["merge", campaign.branch]]
-    if campaign.home.branch() != campaign.branch and any(
-        LAYOUT_FILE in paths for paths in campaign.home.status()
-    ):
-        # Git will not merge over an uncommitted file, even with the same text.
-        steps.insert(0, ["stash", "push", "--include-untracked", "--", f":/{LAYOUT_FILE}"])
-    return " && ".join(shlex.join(["git", *step]) for step in steps)
+def _layout_of(repo: Repository, merge: Merge) -> Layout:
+    """No trial may edit it, so it is the user's own, as it now is."""
+    try:
+        return parse_layout(repo.read(merge.after, LAYOUT_FILE) or b"")
+    except Refusal as why:
+        reason = f"the merged {LAYOUT_FILE} is missing or wrong; mend it on {merge.name}: {why}"
+        raise Failure("runtime_error", reason) from None
 
 
-def _compare(setting: Setting, arena: Arena, baseline: Build, head: Build, logs: Path) -> Record:
-    """One benchmark at a time, so that only one holds the GPU's memory; the rounds then merge."""
-    versions = {INCUMBENT: baseline.version, CANDIDATE: head.version}
-    sides, each = [CANDIDATE, INCUMBENT, YARDSTICK], []
-    for name, survey in setting.surveys.items():
-        arena.progress(f"validating {name}")
-        session = arena.open(name, versions, logs)
-        session.validate(CANDIDATE)
-        session.warm_up(sides, survey)
-        samples = Samples()
-        sampler = arena.sampler([(session, survey)], f"timing {name}", watched=True)
-        samples.take_up_to(ROUNDS, setting.limits.budget / len(setting.surveys), sampler, sides)
-        each.append(samples.rounds)
-        environment = arena.environment()
-        arena.close_sessions()
-    rounds = [merge_rounds(together) for together in zip(*each, strict=False)]
-    summary = Samples(setting.scoring(), rounds).summary()
-    summary["states"] = setting.described(summary["states"])
-    return summary | {"environment": environment}
+def _without_gpu_benchmarks(layout: Layout, setting: Setting, caveats: list[str]) -> Layout:
+    unfit = [b.name for b in layout.benchmarks if needs_gpu(b) and b.name not in setting.surveys]
+    caveats += [f"{name} is not proven, as it needs a GPU" for name in unfit]
+    return layout.select([b.name for b in layout.benchmarks if b.name not in unfit])

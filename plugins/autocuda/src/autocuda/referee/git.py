@@ -91,6 +91,19 @@ class Repository:
             return self.text("rev-parse", "-q", "--verify", name)
         return None
 
+    def contains(self, tip: str, commit: str) -> bool:
+        with suppress(GitError):  # also if the commit has gone with its branch
+            self.run("merge-base", "--is-ancestor", commit, tip)
+            return True
+        return False
+
+    def make_unlisted_worktree(self, git_dir: Path, commit: str) -> None:
+        """Makes that folder the git directory of a worktree which git's own list lacks."""
+        common = self.root / self.text("rev-parse", "--git-common-dir")
+        relative = os.path.relpath(common, git_dir.resolve())
+        (git_dir / "commondir").write_bytes(os.fsencode(relative) + b"\n")
+        (git_dir / "HEAD").write_text(f"{commit}\n")
+
     def tree_of(self, commit: str) -> str:
         return self.text("rev-parse", f"{commit}^{{tree}}")
 

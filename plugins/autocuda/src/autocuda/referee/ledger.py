@@ -6,12 +6,14 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from autocuda.errors import Refusal
+from autocuda.referee import recipe_gains
 from autocuda.referee.limits import KEPT
 
 SCHEMA = 1
@@ -32,13 +34,15 @@ class Standing:
     trials: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     deficits: dict[str, list[float]] = field(default_factory=dict)
-    # Each state at the head, against the baseline.
+    # Each state at the head as the referee builds it, with its recipes, against the baseline.
     states: dict[str, Record] = field(default_factory=dict)
     last: Record = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     finished: bool = False
     unfinished: str | None = None  # why the last `finish` failed, if it did
     merge: str | None = None  # the command, while the head is the one that `finish` passed
+    proof: Record = field(default_factory=dict)  # of the head's last `finish`, in brief
+    unapplied: recipe_gains.Unapplied = field(default_factory=dict)
     stop: Record = field(default_factory=dict)  # how the last `run` ended, if it has
 
     def add(self, record: Record) -> None:
@@ -50,7 +54,7 @@ class Standing:
         elif event == "finish":
             self.finished = record["ok"] and not record.get("left_open")
             self.unfinished, self.merge = record["reason"], record["merge"]
-            self.states |= {name: _without_interval(s) for name, s in record["states"].items()}
+            self._prove(record)
         elif event in ("run", "stop"):
             self.stop = record if event == "stop" else {}
         elif event == "note":
@@ -61,13 +65,32 @@ class Standing:
             if record["status"] in KEPT:
                 self._keep(record)
 
+    def _prove(self, finish: Record) -> None:
+        self.proof = {
+            "ok": finish["ok"],
+            "onto": finish.get("onto", self.start.get("from_commit")),
+            "merged": finish.get("merged", False),
+            "caveats": finish.get("caveats", []),
+        }
+        if measured := measured_by(finish, self.unapplied):
+            self.states = {name: _without_interval(s) for name, s in measured["states"].items()}
+            self.unapplied = recipe_gains.after_finish(self.unapplied, finish)
+
     def _keep(self, record: Record) -> None:
+        self.proof, self.unapplied = {}, recipe_gains.after_keep(self.unapplied, record, self.start)
         self.head, self.deficits, self.merge = record["commit"], record["deficits"], None
         for name, state in record["states"].items():
             known = self.states.get(name, state | {"speedup": 1.0})
             speedup = known["speedup"] * state["speedup"]
             total = {"before": known["before"], "speedup": speedup}
             self.states[name] = _without_interval(state) | total
+
+
+def measured_by(finish: Record, unapplied: recipe_gains.Unapplied) -> Record | None:
+    """Its figures for the head as the referee builds it, if it got that far."""
+    if not finish["speedup"] or (unapplied and "against" in finish and not finish["ok"]):
+        return finish.get("with_recipes")
+    return finish.get("with_recipes") or finish
 
 
 def _without_interval(state: Record) -> Record:
@@ -98,8 +121,8 @@ class Ledger:
         """`save` renews the summary, if it is behind; that is for the holder of the lock."""
         standing = Standing()
         with suppress(OSError, ValueError, TypeError):
-            cached = Standing(**json.loads(self._cache.read_bytes()))
-            if cached.offset <= self.path.stat().st_size:
+            cached = Standing(**(saved := json.loads(self._cache.read_bytes())))
+            if saved.keys() == vars(cached).keys() and cached.offset <= self.path.stat().st_size:
                 standing = cached
         known = standing.offset
         for end, record in self.since(known):
@@ -111,6 +134,16 @@ class Ledger:
             with suppress(OSError):
                 write_atomically(self._cache, json.dumps(asdict(standing)).encode())
         return standing
+
+    def standing_at(self, commit: str | None) -> Standing:
+        """As it was when that commit had been kept; at the baseline if it never was."""
+        standing, baseline = Standing(), None
+        for record in self.records():
+            standing.add(record)
+            if standing.head and standing.head == commit:
+                return standing
+            baseline = baseline or (deepcopy(standing) if standing.head else None)
+        return baseline or standing
 
     def records(self) -> Iterator[Record]:
         return (record for _, record in self.since(0))

@@ -9,8 +9,9 @@ import ctypes
 import json
 import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ MOST_WATCHES = 50_000
 # IN_ACCESS, and IN_CLOSE_NOWRITE for a file that is only mapped. With IN_ONESHOT a file's later
 # reads cost nothing, so the side that is watched is not slowed.
 _READ, _ONCE, _OVERFLOW = 0x1 | 0x10, 0x80000000, 0x4000
+_WRITING = threading.Lock()  # a batch builds its candidates at once
 _EVENT = struct.Struct("iI8x")  # the watch of a file adds no name
 
 
@@ -38,17 +40,44 @@ class Reads:
     def of(self, benchmark: str) -> Opened:
         return self._all().get(benchmark, Opened([], False))
 
+    def sources_of(self, benchmark: str) -> Opened:
+        """What its build reads, and what its runs read that its build did not write."""
+        known, unknown = self._all(), Opened([], False)
+        built, own = (known.get(f"{benchmark} {key}", unknown) for key in ("build", "products"))
+        files = {*built.files, *known.get(benchmark, unknown).files} - set(own.files)
+        return Opened(sorted(files), built.complete and own.complete)
+
+    def building(self, home: Path, benchmarks: list[str]) -> AbstractContextManager[None]:
+        return self.watching(home, [f"{name} build" for name in benchmarks])
+
+    @contextmanager
+    def building_first(self, home: Path, benchmark: str) -> Iterator[None]:
+        """For a build from scratch, with no other under way there."""
+        before = _dates(home)
+        with self.watching(home, [f"{benchmark} build"], first=True):
+            yield
+        written = [name for name, date in _dates(home).items() if before.get(name) != date]
+        self._note([f"{benchmark} products"], Opened(written, True), first=True)
+
     @contextmanager
     def watching(self, home: Path, benchmarks: list[str], first: bool = False) -> Iterator[None]:
         """Notes what is read under `home` meanwhile. `first` is for the baseline."""
         if not benchmarks:
             yield
             return
-        watch = _Watch(home)
+        watch = Watch([home])
         try:
             yield
         finally:
-            seen, known = watch.close(), self._all()
+            read = [*watch.close(), *watch.links]
+            # So that a verdict can still describe the programs.
+            read += [path for path in watch.unseen if os.access(path, os.X_OK)]
+            files = [str(_source_of(path).relative_to(home)) for path in read]
+            self._note(benchmarks, Opened(files, watch.complete), first)
+
+    def _note(self, benchmarks: list[str], seen: Opened, first: bool) -> None:
+        with _WRITING:
+            known = self._all()
             merged = dict(known)
             for name in benchmarks:
                 earlier = Opened([], True) if first else known.get(name, Opened([], False))
@@ -64,65 +93,88 @@ class Reads:
         return {}
 
 
-class _Watch:
-    def __init__(self, home: Path) -> None:
-        libc = ctypes.CDLL(None)
-        self._home, self._complete = home, True
-        self._descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._watched: dict[int, list[str]] = {}  # hard links share a watch
-        self._found: list[str] = []
-        for entry in self._entries(str(home)):
-            if entry.is_symlink():
-                self._found.append(entry.path)
-                continue
-            watch, path = -1, os.fsencode(entry.path)
-            if len(self._watched) < MOST_WATCHES:
-                watch = libc.inotify_add_watch(
-                    self._descriptor, path, ctypes.c_uint32(_READ | _ONCE)
-                )
-            if watch >= 0:
-                self._watched.setdefault(watch, []).append(entry.path)
-                continue
-            self._complete = False
-            if os.access(path, os.X_OK):  # so that a verdict can still describe the programs
-                self._found.append(entry.path)
+class Watch:
+    """Which of these files, or of those in these folders, are read until it is closed.
 
-    def close(self) -> Opened:
+    A link's use cannot be seen. With `through_links` it counts as read if what it names is.
+    """
+
+    def __init__(self, paths: Iterable[Path], through_links: bool = False) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._descriptor: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        # Hard links share a watch. Each file comes with the path that it is reported as.
+        self._watched: dict[int, list[tuple[str, str]]] = {}
+        self._unseen: list[str] = []
+        self.links: list[Path] = []
+        self.complete = True
+        for path in paths:
+            self._add(path)
+        # These come last, since an environment's thousands of files may use the watches up.
+        for link in [*self.links] if through_links else []:
+            self._add(Path(os.path.realpath(link)), str(link))
+
+    @property
+    def unseen(self) -> list[Path]:
+        return [*map(Path, dict.fromkeys(self._unseen))]
+
+    def close(self) -> list[Path]:
+        read: list[str] = []
         if self._descriptor >= 0:
-            self._found += self._fired()
-            self._complete &= self._is_heard()
+            read = self._fired()
+            if not self._is_heard():
+                self._lose_sight()
             os.close(self._descriptor)
-        files = [_source_of(Path(path)).relative_to(self._home) for path in self._found]
-        return Opened(list(map(str, files)), self._complete)
+        return [*map(Path, dict.fromkeys(read))]
 
-    def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
-        try:
-            entries = list(os.scandir(folder))
-        except OSError:
-            entries, self._complete = [], False
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from self._entries(entry.path)
-            elif entry.is_symlink() or entry.is_file():
-                yield entry
+    def _add(self, entry: Path | os.DirEntry[str], name: str | None = None) -> None:
+        path = os.fspath(entry)
+        if name and self._unseen[-1:] == [name]:  # there may be millions more behind that link
+            return
+        if entry.is_symlink():
+            self.links += [] if name else [Path(path)]
+        elif entry.is_dir():
+            try:
+                for child in list(os.scandir(path)):
+                    self._add(child, name)
+            except OSError:
+                self.complete = False
+        elif entry.is_file():
+            watch, events = -1, ctypes.c_uint32(_READ | _ONCE)
+            if len(self._watched) < MOST_WATCHES:
+                watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), events)
+            if watch >= 0:
+                self._watched.setdefault(watch, []).append((path, name or path))
+            else:
+                self.complete = False
+                self._unseen.append(name or path)
+
+    def _lose_sight(self) -> None:
+        self.complete = False
+        self._unseen += [name for files in self._watched.values() for _, name in files]
 
     def _fired(self) -> list[str]:
         paths = []
         with suppress(BlockingIOError):
             while events := os.read(self._descriptor, 1 << 16):
                 for watch, mask in _EVENT.iter_unpack(events):
-                    self._complete &= not mask & _OVERFLOW
+                    if mask & _OVERFLOW:
+                        self._lose_sight()
                     named = self._watched.pop(watch, [])  # a file that is deleted loses its watch
-                    paths += named if mask & _READ else []
+                    paths += [name for _, name in named] if mask & _READ else []
         return paths
 
     def _is_heard(self) -> bool:
         """Some file systems take a watch and never report."""
-        for paths in self._watched.values():
+        for files in self._watched.values():
             with suppress(OSError):
-                Path(paths[0]).open("rb").close()
+                Path(files[0][0]).open("rb").close()
                 return bool(self._fired())
         return True
+
+
+def _dates(home: Path) -> dict[str, int]:
+    paths = (Path(folder, name) for folder, _, names in os.walk(home) for name in names)
+    return {str(path.relative_to(home)): path.lstat().st_mtime_ns for path in paths}
 
 
 def _source_of(path: Path) -> Path:

@@ -55,6 +55,22 @@ class Products:
             found["identical"] = not found["changed"] and all(map(self._is_same, self._benchmarks))
         return found
 
+    def has_the_same_sources(self, benchmark: Benchmark) -> bool:
+        """Whether it would run alike, as far as is known without building it."""
+        files, complete = self.reads.sources_of(benchmark.name)
+        if not complete or not (benchmark.paired or self.reads.of(benchmark.name).complete):
+            return False
+        with suppress(OSError, Refusal):
+            sides = (_contents(slot, files) for slot in (self.incumbent, self.candidate))
+            return all(old is not None and old == new for old, new in zip(*sides, strict=True))
+        return False
+
+    def runs_alike(self, benchmark: Benchmark) -> bool:
+        """For a benchmark that has no share in the edit, and is built on both sides."""
+        with suppress(Exception):
+            return self._reads_the_same(benchmark, self._files([benchmark]))
+        return False
+
     def why_identical(self) -> str:
         reason = "its device and host code are identical to the incumbent's, so it was not timed"
         if stale := self._not_rebuilt():
@@ -69,9 +85,13 @@ class Products:
         return _read_by(benchmarks, self.candidate, self.reads)
 
     def _is_same(self, benchmark: Benchmark) -> bool:
-        slots, files = (self.incumbent, self.candidate), self._files([benchmark])
-        if not self._is_only_compiled(files):
+        files = self._files([benchmark])
+        if not self._is_only_compiled(files) or not self._reads_the_same(benchmark, files):
             return False
+        return bool(benchmark.paired or _compiled(self.candidate, files))
+
+    def _reads_the_same(self, benchmark: Benchmark, files: list[str]) -> bool:
+        slots = self.incumbent, self.candidate
         if benchmark.paired:
             return self._is_same_module(files)
         if not self.reads.of(benchmark.name).complete:
@@ -83,7 +103,7 @@ class Products:
                     return False
             elif not same_code(Compiled(old, mine), Compiled(new, theirs)):
                 return False
-        return bool(_compiled(self.candidate, files))
+        return True
 
     def _is_same_module(self, files: list[str]) -> bool:
         """It must stand alone. One that names its own slot differs, as it may read more there."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -53,6 +53,7 @@ class Slots:
         self._repo, self._start, self.campaign_folder = repo, start, campaign_folder
         self.folder = campaign_folder / ".slots"
         self._seed = self.folder / "seed"
+        self._inputs = list(start["fingerprints"])
 
     def assign(self, trees: list[str]) -> list[Slot]:
         """A slot of its own for each tree: one that already holds it, where there is one."""
@@ -126,6 +127,31 @@ class Slots:
                     written.append(path)
         return written
 
+    def borrow_seed(self, other: Slots, inputs: list[str]) -> None:
+        """Starts from the other's untracked files, and these inputs, which may be newer."""
+        other._sow()
+        shutil.copytree(other._seed, self._seed, symlinks=True)
+        for name in (name for name in inputs if name not in self._inputs):
+            link, source = self._seed / name, self._repo.root / name
+            if source.exists() and not os.path.lexists(link):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(source)
+        self._inputs = inputs
+
+    def untracked(self, slot: Slot) -> list[Path]:
+        """The files and links that the slot has from the user's checkout, but for the inputs."""
+        folder, found = slot.version.folder, []
+        for top, folders, files in os.walk(self._seed):
+            names = files + [name for name in folders if Path(top, name).is_symlink()]
+            found += [Path(top, name).relative_to(self._seed) for name in names]
+        found = [name for name in found if not any(map(name.is_relative_to, self._inputs))]
+        return sorted({folder / name for name in found} - self.tracked(slot)) if found else []
+
+    def withhold(self, untracked: Iterable[str]) -> None:
+        """No slot that is made from now on has these."""
+        for name in untracked:
+            (self._seed / name).unlink(missing_ok=True)
+
     def clear(self) -> None:
         shutil.rmtree(self.folder / "profile", ignore_errors=True)
         for home in self._homes():
@@ -136,8 +162,7 @@ class Slots:
         if not self._seed.exists():
             partial = self.folder / "seed.partial"
             shutil.rmtree(partial, ignore_errors=True)
-            inputs = list(self._start["fingerprints"])
-            extras.gather(self._repo.root, self._start["untracked"], inputs, partial)
+            extras.gather(self._repo.root, self._start["untracked"], self._inputs, partial)
             partial.rename(self._seed)
 
     def _changed(self, slot: Slot, tree: str) -> list[str] | None:
@@ -163,10 +188,8 @@ class Slots:
         shutil.rmtree(home, ignore_errors=True)
         shutil.copytree(self._seed, slot.version.folder, symlinks=True)
         slot.version.products.mkdir()
-        # An unlisted git worktree, so a script that asks git for the root stays in the slot.
-        common = repo.root / repo.text("rev-parse", "--git-common-dir")
-        (home / "commondir").write_bytes(os.fsencode(os.path.relpath(common, home)) + b"\n")
-        (home / "HEAD").write_text(f"{self._start['from_commit']}\n")
+        # So that a script which asks git for the root stays in the slot.
+        repo.make_unlisted_worktree(home, self._start["from_commit"])
         (slot.version.folder / ".git").write_text("gitdir: ..\n")
 
     def _homes(self) -> list[Path]:

@@ -16,6 +16,7 @@ from autocuda.project.layout import Layout, parse_layout
 from autocuda.referee.arena import Progress
 from autocuda.referee.baseline import Baseline
 from autocuda.referee.campaign import Campaign, Pending, exclusive, trial_record
+from autocuda.referee.caveats import declarations
 from autocuda.referee.check import watching_the_working_tree
 from autocuda.referee.check.passes import Passes
 from autocuda.referee.edits import keep_sitting, new_sitting, read_edit
@@ -146,6 +147,7 @@ def _prove_baseline(
         "side_effects": sorted({*baseline.side_effects, *baseline.written}),
         "weights": layout.weights({name: s.states for name, s in baseline.surveys.items()}),
         "baseline": commit,
+        "declared": declarations(layout.select(list(baseline.surveys))),
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
         "benchmarks": {name: asdict(survey) for name, survey in baseline.surveys.items()},
         "sitting": new_sitting(campaign, commit, edited, proof["card"], remote),

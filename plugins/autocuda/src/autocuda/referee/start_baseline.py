@@ -34,7 +34,7 @@ def prove_baseline(
     """`to_check` names the benchmarks that have yet to pass `check`."""
     findings, probes, seconds = Findings(), [], dict[str, float]()
     with Arena(campaign, makings, layout, choose_gpu(gpu), progress) as arena:
-        build, given = Build(tree, campaign.trial_folder(0)), Limits(**limits)
+        build, given = Build(tree, campaign.trial_folder(0), watched=True), Limits(**limits)
         arena.tolerates_others = given.shared_gpu
         if to_check:
             checking = begin_checking(arena, campaign.repo, layout, findings, given.gpu_wait)

@@ -1,16 +1,20 @@
 """Where a campaign stands."""
 
 import math
-from contextlib import suppress
 
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.caveats import caveats_of
 from autocuda.referee.estimate import weighted_mean
-from autocuda.referee.git import GitError
 from autocuda.referee.ledger import Record, Standing
+from autocuda.referee.offer import offer_of
+from autocuda.referee.recipe_gains import apply_commands, without_recipes
 
 
 def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
-    """The speed-up is what `finish` last measured, times those of the trials kept since."""
+    """The speed-up is what `finish` last measured, times those of the trials kept since.
+
+    It is that of the project's own build, and only as much of it as the branch still has.
+    """
     standing, repo = campaign.ledger.standing(), campaign.repo
     resume = f"`autocuda resume {campaign.tag}`"
     if driven:
@@ -18,7 +22,7 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
     elif running:
         state, step = "running", "`autocuda status --wait` returns when the running command ends"
     elif standing.finished:
-        state, step = "finished", f"merge the branch, {resume}, or `autocuda start`"
+        state, step = "finished", f"{resume} goes on with it; `autocuda start` begins another"
     elif repo.branch() != campaign.branch:
         state, step = "paused", f"{resume} checks its branch out again; or `autocuda start`"
     elif repo.resolve("HEAD") != standing.head:
@@ -27,13 +31,23 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
         state, step = "open", "the last trial was interrupted; give the same command again"
     else:
         state, step = "open", "make one edit, then `autocuda trial -m TEXT`"
-    if state in ("finished", "paused") and is_merged(campaign, standing):
+    offer = offer_of(campaign, standing)
+    if state in ("finished", "paused") and offer.state == "merged":
         step = "it is merged; `autocuda run` or `autocuda start` begins another campaign"
-    elif state in ("open", "paused") and standing.stop and standing.merge:
+    elif state != "running" and not offer.branch_is_sound:
+        step = str(offer)
+    elif state == "finished" and offer.command:
+        step = f"{offer}. Or {step}"
+    elif state in ("open", "paused") and standing.stop and standing.merge and offer.command:
         by_hand = resume if state == "paused" else "`autocuda trial -m TEXT`"
         more = f"`autocuda run --tag {campaign.tag}`, or {by_hand},"
-        step = f"read `autocuda report`, then merge: {standing.merge}. Or {more} goes on"
-    gains = {name: math.log(each["speedup"]) for name, each in standing.states.items()}
+        step = f"read `autocuda report`. {offer}. Or {more} goes on"
+    shown = standing if offer.branch_is_sound else campaign.ledger.standing_at(offer.tip)
+    states = without_recipes(shown.states, shown.unapplied, standing.start)
+    patched = {
+        "speedup": _overall(shown.states, standing),
+        "commands": apply_commands([*shown.unapplied]),
+    }
     return {
         "tag": campaign.tag,
         "branch": campaign.branch,
@@ -42,8 +56,12 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
         "commit": standing.head,
         "trials": standing.trials - 1,
         "counts": standing.counts,
-        "speedup": math.exp(weighted_mean(gains, standing.start.get("weights", {}))),
-        "states": standing.states,
+        "speedup": _overall(states, standing),
+        "states": states,
+        "with_recipes": patched if shown.unapplied else None,
+        "branch_is_sound": offer.branch_is_sound,
+        "merge": offer.merge,
+        "caveats": caveats_of(campaign.home, standing),
         "benchmarks": list(standing.start["benchmarks"]),
         "axes": standing.start["axes"],
         "limits": standing.start["limits"],
@@ -57,11 +75,6 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> Record:
     }
 
 
-def is_merged(campaign: Campaign, standing: Standing) -> bool:
-    """Whether the user's checkout is on another branch, which holds all that was kept."""
-    home = campaign.home
-    if standing.head == standing.start["baseline"] or home.branch() == campaign.branch:
-        return False
-    with suppress(GitError):  # the commit may have gone with its branch
-        return not home.text("rev-list", "-1", standing.head, "^HEAD")
-    return False
+def _overall(states: dict[str, Record], standing: Standing) -> float:
+    gains = {name: math.log(each["speedup"]) for name, each in states.items()}
+    return math.exp(weighted_mean(gains, standing.start.get("weights", {})))

@@ -121,7 +121,7 @@ class _Trial:
         self.campaign, self.repo = setting.campaign, setting.campaign.repo
         self.logs = self.campaign.trial_folder(number)
         shutil.rmtree(self.logs, ignore_errors=True)
-        self.build = Build(candidate.tree, self.logs)
+        self.build = Build(candidate.tree, self.logs, watched=True)
         self.seconds: dict[str, float] = {}
         self.binary: Record | None = None  # once it has built
         self._latest: list[tuple[Session, Survey]] = []  # those that were opened last
@@ -162,6 +162,8 @@ class _Trial:
             verdict["binary"] = self.binary
         if recipes := self._changed_recipes():
             verdict["recipes"] = recipes
+            paths = (each["path"] for each in recipes)
+            verdict["new_recipes"] = [p for p in paths if not self.repo.read(self.pending.base, p)]
         verdict["environment"] = self.arena.environment()
         verdict["notes"] = self.candidate.notes + self.build.notes
         verdict["notes"] += machine_notes(verdict["environment"])
@@ -196,6 +198,24 @@ class _Trial:
         if reason := self._compare_binaries(incumbent):
             return {"status": "unchanged", "reason": reason}
 
+        verdict = self._judge(surveys, sides)
+        if verdict["status"] in KEPT and (others := self._also_affected(incumbent)):
+            self.candidate.notes.append(f"the edit also reaches {name_some(others)}")
+            self.arena.close_sessions()
+            surveys |= {name: self.setting.surveys[name] for name in others}
+            verdict = self._judge(surveys, sides)
+        if verdict["status"] in KEPT:
+            with stopwatch(self.seconds, "validate"):
+                for session, _ in self._latest:
+                    session.validate_further(CANDIDATE)
+            self._require_no_new_side_effect()
+            with stopwatch(self.seconds, "sanitize"):
+                self.candidate.notes += self.arena.sanitize(self.build, list(surveys))
+            if self.seconds["sanitize"] < 0.05:  # none ran
+                del self.seconds["sanitize"]
+        return verdict
+
+    def _judge(self, surveys: dict[str, Survey], sides: dict[str, Version]) -> Record:
         with self.arena.watching(self.build, list(surveys)):
             self.arena.hold_gpu()
             with stopwatch(self.seconds, "validate"):
@@ -203,16 +223,14 @@ class _Trial:
                 sessions = self._open(surveys, sides, spare=len(surveys) == 1)
                 for session, _ in sessions:
                     session.validate(CANDIDATE)
-            verdict = self._measure(sessions, surveys, sides)
-        if verdict["status"] in KEPT:
-            with stopwatch(self.seconds, "validate"):
-                for session, _ in self._latest:
-                    session.validate_further(CANDIDATE)
-            self._require_no_new_side_effect()
-            if any(benchmark.sanitize for benchmark in benchmarks):
-                with stopwatch(self.seconds, "sanitize"):
-                    self.arena.sanitize(self.build, list(surveys))
-        return verdict
+            return self._measure(sessions, surveys, sides)
+
+    def _also_affected(self, incumbent: Build) -> list[str]:
+        from autocuda.referee.shared_files import also_affected  # slow to load
+
+        with stopwatch(self.seconds, "build"):
+            layout, paths = self.setting.layout, self.pending.paths
+            return also_affected(self.arena, layout, incumbent, self.build, paths)
 
     def _settle_recipes(self, incumbent: Build, benchmarks: list[Benchmark]) -> None:
         from autocuda.referee.sass.desk import Desk  # slow to load

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,8 @@ from autocuda.report.runs import FAILURES
 from autocuda.report.words import clip, count, duration, money, tokens
 
 Record = dict[str, Any]
+
+MOST_CAVEATS = 40
 
 _STOPS = {
     "max_iterations": "All iterations done",
@@ -33,36 +34,50 @@ class Fact:
 @dataclass
 class Headline:
     subject: str
-    speedup: str | None  # None while nothing is kept
+    speedup: str | None  # None while the branch has nothing that was kept
     interval: str | None
     basis: str
     facts: list[Fact]
     advice: str
     command: str | None
     warnings: list[str]
+    no_gain: str  # takes the speed-up's place
 
 
 def headline(story: Record) -> Headline:
-    best, kept, finish = story["steps"][-1], len(story["kept"]), story["finish"]
-    if not kept:
-        basis = "The head is still the baseline."
-    elif best["measured"]:
-        basis = "Measured afresh by finish, the head against the baseline."
-    elif any(step["measured"] for step in story["steps"]):
-        basis = "An estimate: what finish last measured, times the trials kept since."
-    else:
-        basis = f"An estimate from {count(kept, 'kept trial')}; finish has not measured the head."
-    facts = [_checks(finish), _trials(story), _run(story), _cost(story["iterations"])]
+    best, finish = story["gain"], story["finish"]
+    facts = [_checks(story), _recipes(story), _trials(story), _run(story)]
     latest = finish or (story["kept"] or story["trials"])[-1]
+    caveats = [f"Caveat: {clip(caveat, 400)}" for caveat in story["caveats"][:MOST_CAVEATS]]
+    if more := len(story["caveats"]) - len(caveats):
+        caveats.append(f"`autocuda status` names {count(more, 'more caveat')}.")
+    notes = [note for note in latest.get("notes", []) if note not in story["caveats"]]
+    has_gain = best["commit"] != story["steps"][0]["commit"]
     return Headline(
         clip(", ".join(story["start"]["benchmarks"]), 80),
-        speedup(best["speedup"]) if kept else None,
-        interval(best) if kept else None,
-        basis,
-        [fact for fact in facts if fact],
+        speedup(best["speedup"]) if has_gain else None,
+        interval(best) if has_gain else None,
+        _basis(story),
+        [fact for fact in (*facts, _cost(story["iterations"])) if fact],
         *_next_step(story),
-        [clip(note, 400) for note in latest.get("notes", [])[:8]],
+        caveats + [clip(note, 400) for note in notes[:8]],
+        "No proven gain on the branch" if story["kept"] else "No gain kept",
     )
+
+
+def _basis(story: Record) -> str:
+    kept, finish = len(story["kept"]), story["finish"] or {}
+    if not kept:
+        return "The head is still the baseline."
+    if not story["offer"]["sound"]:
+        return "The branch is not at the last commit that was kept, which the tables describe."
+    if story["gain"]["measured"]:
+        if finish.get("against", "the baseline") == "the baseline":
+            return "Measured afresh by finish, the head against the baseline."
+        return "Measured afresh by finish; the baseline is the starting branch as it then was."
+    if any(step["measured"] for step in story["steps"]):
+        return "An estimate: what finish last measured, times the trials kept since."
+    return f"An estimate from {count(kept, 'kept trial')}; finish has not measured the head."
 
 
 def interval(figures: Record) -> str:
@@ -70,15 +85,25 @@ def interval(figures: Record) -> str:
     return " to ".join(ratio(bound, precise) for bound in figures["interval"])
 
 
-def _checks(finish: Record | None) -> Fact:
-    if not finish:
+def _checks(story: Record) -> Fact:
+    if not (finish := story["finish"]):
         return Fact("Tests", "Not run", "The head validates; finish runs the full tests.")
     if not finish["ok"]:
         value = "Failed" if finish["tests"] == "failed" else "Not reached"
         return Fact("Tests", value, clip(finish["reason"], 400), "bad")
+    value, detail = "Validated", "The layout names no fuller test."
     if finish["tests"]:
-        return Fact("Tests", "Passed", "The head validates, and passes the full tests.", "good")
-    return Fact("Tests", "Validated", "The layout names no fuller test.", "good")
+        value, detail = "Passed", "The head validates, and passes the full tests."
+    if caveats := story["caveats"]:
+        return Fact("Tests", f"{value}, with {count(len(caveats), 'caveat')}", detail)
+    return Fact("Tests", value, detail, "good")
+
+
+def _recipes(story: Record) -> Fact | None:
+    if not (patched := story["with_recipes"]):
+        return None
+    detail = f"Only in a build that ends with: {'; '.join(patched['commands'])}"
+    return Fact("With the SASS recipes", speedup(patched["speedup"]), clip(detail, 600))
 
 
 def _trials(story: Record) -> Fact:
@@ -124,17 +149,7 @@ def _cost(iterations: list[Record]) -> Fact | None:
 
 
 def _next_step(story: Record) -> tuple[str, str | None]:
-    finish, resume = story["finish"], f"autocuda resume {shlex.quote(story['tag'])}"
-    if finish and not finish["ok"]:
-        return "Do not merge: finish failed. If the cause has passed, run", "autocuda finish"
-    if not story["kept"]:
-        return "Nothing to merge.", None
-    if story["branch_is"] == "gone":
-        return "The campaign's branch is gone. If it was not merged, bring it back with", resume
-    if story["branch_is"] == "moved":
-        return "The branch has commits that the referee did not judge. Set them aside with", resume
-    if finish and finish.get("merge"):
-        return "To merge", clip(finish["merge"], 2000)
-    if story["running"] and not story["stop"]:
+    offer = story["offer"]
+    if offer["state"] == "unproven" and story["running"] and not story["stop"]:
         return "The run goes on. To end it", "autocuda stop"
-    return "Before merging, measure the head and run the full tests with", "autocuda finish"
+    return offer["advice"], offer["command"] and clip(offer["command"], 2000)

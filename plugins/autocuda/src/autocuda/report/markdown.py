@@ -42,7 +42,7 @@ def inert(text: str) -> str:
 
 def _blocks(story: Record, most: int) -> list[str]:
     top = headline(story)
-    result = f"{top.speedup} over the baseline" if top.speedup else "no gain kept"
+    result = f"{top.speedup} over the baseline" if top.speedup else top.no_gain.lower()
     figure = f"**{top.speedup}** (95% interval: {top.interval}). " if top.speedup else ""
     setup = [*sections.hardware(story), *sections.settings(story)]
     return [

@@ -56,17 +56,26 @@ def show_log(trials: list[Record]) -> str:
 
 def show_status(status: Record) -> str:
     counts = ", ".join(f"{count} {name}" for name, count in status["counts"].items())
+    gain, head = f"about {speedup(status['speedup'])} over the baseline", status["commit"][:7]
+    place = f"head {head} on {status['branch']}"
+    if not status["branch_is_sound"]:
+        gain = gain if status["speedup"] != 1 else "no proven gain"
+        place = f"{status['branch']} is not at {head}, the last commit that was kept"
     lines = [
-        f"campaign {status['tag']}  {status['state']}  about {speedup(status['speedup'])} over the "
-        f"baseline  head {status['commit'][:7]} on {status['branch']}",
+        f"campaign {status['tag']}  {status['state']}  {gain}  {place}",
         f"  trials: {counts}",
         f"  ledger and logs: {status['folder']}",
         f"  benchmarks: {', '.join(status['benchmarks'])}",
         *([f"  builds and measures on: {status['remote']}"] if status["remote"] else []),
         *(f"  timing only {axis}={','.join(values)}" for axis, values in status["axes"].items()),
         *state_table(status["states"]),
+        *_caveats(status),
         *_remarks(status),
     ]
+    if patched := status["with_recipes"]:
+        commands = " and ".join(f"`{command}`" for command in patched["commands"])
+        gain = f"the kept recipes make it about {speedup(patched['speedup'])}"
+        lines.append(f"  {gain}, but only in a build that ends with {commands}")
     if status["finish_failed"]:
         lines.append(f"  the last `finish` failed: {one_line(status['finish_failed'])}")
     if status["run"]["detail"]:
@@ -80,14 +89,19 @@ def show_finish(record: Record) -> str:
     passed = "measured afresh" if record.get("left_open") else "finished"
     opening = f"campaign {record['tag']}  {passed if record['ok'] else 'not finished'}"
     if record["speedup"]:
-        opening += f"  {speedup_with_interval(record)} over the baseline"
+        against = one_line(record.get("against", "the baseline"))
+        opening += f"  {speedup_with_interval(record)} over {against}"
     lines = [f"{opening}  (trials kept: {record['kept']})", *state_table(record["states"])]
+    if others := record.get("other_states"):
+        lines += ["  outside the campaign:", *state_table(others)]
     if record["ok"]:
         tests = "and the full tests passed" if record["tests"] else "and the layout names no `test`"
-        lines += [f"  the head validates, {tests}", *_remarks(record)]
-        closing = f"To merge: {record['merge']}" if record["merge"] else "Nothing to merge."
+        subject = "the merge's result" if record["merge"] else "the head"
+        within = ", within these caveats" if record["caveats"] else ""
+        lines += [f"  {subject} validates, {tests}{within}", *_caveats(record), *_remarks(record)]
+        closing = f"To merge: {record['merge']}" if record["merge"] else record["next"]
         return "\n".join([*lines, closing])
-    lines += [f"  {one_line(record['reason'])}", *_remarks(record)]
+    lines += [f"  {one_line(record['reason'])}", *_caveats(record), *_remarks(record)]
     closing = (
         "Do not merge this branch. If the cause has passed, run `autocuda finish` again. If the "
         "layout's `test` is wrong, or its `validate` let a bad edit in: `autocuda export DIR`, "
@@ -98,6 +112,10 @@ def show_finish(record: Record) -> str:
 
 def _subject(trial: Record) -> str:
     return one_line(trial["message"].split("\n")[0])
+
+
+def _caveats(record: Record) -> list[str]:
+    return [f"  caveat: {one_line(caveat)}" for caveat in record["caveats"]]
 
 
 def _remarks(record: Record) -> list[str]:

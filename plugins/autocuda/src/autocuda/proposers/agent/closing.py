@@ -12,9 +12,10 @@ from autocuda.proposers.agent.steps import settle_step
 from autocuda.proposers.agent.stops import Stop, request_file, request_stop
 from autocuda.referee.arena import Progress
 from autocuda.referee.campaign import RUN_LOCK, Campaign, home_of
-from autocuda.referee.finish import finish
+from autocuda.referee.finish import as_it_stands, finish
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
+from autocuda.referee.offer import offer_of
 from autocuda.referee.status import status
 from autocuda.referee.story import write_report
 from autocuda.referee.worktree import leave_worktree
@@ -27,8 +28,9 @@ def close(
     with campaign.locked(patience=math.inf):
         campaign.ledger.append({"event": "stop", "stop_reason": stop.reason, "detail": stop.detail})
         try:
-            history = History.of(campaign)
-            if stop.is_limit and history.kept and not _closing_figures(campaign, history):
+            history, offer = History.of(campaign), offer_of(campaign, campaign.ledger.standing())
+            proven = _closing_figures(campaign, history) and offer.state != "outdated"
+            if stop.is_limit and history.kept and not proven:
                 finish(campaign, progress, leave_open=True)
         except Refusal as refusal:
             say(f"note: the closing measurement was refused: {refusal}")
@@ -103,7 +105,9 @@ def summary(campaign: Campaign) -> Record:
 
 def _closing_figures(campaign: Campaign, history: History) -> Record | None:
     record = history.finish
-    return record if record and record["commit"] == campaign.ledger.standing().head else None
+    if not record or record["commit"] != campaign.ledger.standing().head:
+        return None
+    return as_it_stands(campaign, record)
 
 
 def _next_step(campaign: Campaign, reason: str | None) -> str:

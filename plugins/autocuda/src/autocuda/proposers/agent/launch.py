@@ -24,10 +24,10 @@ from autocuda.referee.edits import require_no_edit
 from autocuda.referee.fit import read_layout
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record
+from autocuda.referee.offer import is_merged
 from autocuda.referee.resume import resume
 from autocuda.referee.setting import Setting
 from autocuda.referee.start import Request, start, tag_for
-from autocuda.referee.status import is_merged
 from autocuda.referee.worktree import enter_worktree, leave_worktree
 from autocuda.remote.target import remote_of
 from autocuda.report.runs import show_iteration, show_orders

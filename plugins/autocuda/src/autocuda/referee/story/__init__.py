@@ -29,7 +29,8 @@ def write_story(story: Record, html: Path | None, markdown: Path | None, live: b
         # The beacon comes second, so that a browser which sees it change finds the new page.
         files[html], files[beacon_path(html)] = as_page(story, beacon_path(html) if live else None)
     write_together(files)
-    return {"html": html and str(html), "markdown": markdown and str(markdown)}
+    written: Record = {"html": html and str(html), "markdown": markdown and str(markdown)}
+    return written | {"caveats": story["caveats"]} if story["caveats"] else written
 
 
 def is_kept_current(campaign: Campaign, html: Path | None, markdown: Path | None) -> bool:

@@ -27,6 +27,8 @@ def reproduce(start: Record, head: str) -> list[str]:
 
 def _flags(start: Record) -> list[str]:
     flags = ["--benchmark", ",".join(start["benchmarks"])]
+    if start.get("unchecked"):
+        flags.append("--unchecked")
     for axis, values in start["axes"].items():
         flags += ["--axis", f"{axis}={','.join(values)}"]
     if index := (start["sitting"]["gpu"] or {}).get("index"):

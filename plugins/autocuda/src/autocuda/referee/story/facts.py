@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from datetime import datetime
 
 from autocuda.errors import Refusal
@@ -12,11 +13,14 @@ from autocuda.measure.bandwidth import share_of_peak
 from autocuda.measure.bench import Survey
 from autocuda.measure.roofline import roofline
 from autocuda.referee.campaign import Campaign
+from autocuda.referee.caveats import caveats_of
 from autocuda.referee.estimate import weighted_mean
-from autocuda.referee.ledger import Record
+from autocuda.referee.ledger import Record, Standing, measured_by
 from autocuda.referee.limits import KEPT
+from autocuda.referee.offer import Offer, offer_of
+from autocuda.referee.recipe_gains import apply_commands, gains, without_recipes
 from autocuda.referee.story.commands import reproduce
-from autocuda.referee.story.gains import Best
+from autocuda.referee.story.gains import Best, Gain
 
 STATES_A_TRIAL = 24  # thousands of trials with hundreds of states each would fill the memory
 
@@ -30,8 +34,12 @@ def gather(campaign: Campaign) -> Record:
     events: dict[str, list[Record]] = defaultdict(list)
     steps: list[Record] = []  # of the best so far
     head, finish, stop, finished = "", None, None, False
+    standing = Standing()
+    standing.add(start)
     for record in records:
         event = record["event"]
+        measured = measured_by(record, standing.unapplied) if event == "finish" else None
+        standing.add(record)
         record["at"] = at = max(at, _seconds(record) - began)  # a clock may be set back
         events[event].append(record)
         if event == "trial":
@@ -39,13 +47,13 @@ def gather(campaign: Campaign) -> Record:
             if record["status"] in KEPT:
                 best.keep(record)
                 head, finish = record["commit"], None
-                steps.append(_step(best, record, record, measured=False))
+                steps.append(_step(best, standing, record, measured=False))
             _abridge(record, campaign)
         elif event == "finish" and record["commit"] == head:
             finish, finished = record, record["ok"] and not record.get("left_open")
-            if record["speedup"]:
-                best.measure(record)
-                steps.append(_step(best, record, events["trial"][-1], measured=True))
+            if measured:
+                best.measure(measured)
+                steps.append(_step(best, standing, record, measured=True))
         elif event in ("run", "stop"):
             stop = record if event == "stop" else None
         elif event == "resume":
@@ -54,12 +62,19 @@ def gather(campaign: Campaign) -> Record:
         raise _no_baseline(campaign)
 
     trials, cards = events["trial"], [r["sitting"]["gpu"] for r in (start, *events["resume"])]
-    states = _against_limits(best.states(), start, cards[-1])
-    tip, ours = campaign.home.resolve(campaign.ref), {trial["commit"] for trial in trials}
+    states = without_recipes(best.states(), standing.unapplied, start)
+    if finish and finish.get("with_recipes"):
+        states = finish["states"]
+    states, offer = _against_limits(states, start, cards[-1]), offer_of(campaign, standing)
+    shown = _on_the_branch(steps, offer)
+    patched = {"speedup": shown["speedup"], "commands": apply_commands(shown["unapplied"])}
     return {
         "tag": campaign.tag,
         "branch": campaign.branch,
-        "branch_is": "gone" if tip is None else "sound" if tip in ours else "moved",
+        "offer": asdict(offer) | {"sound": offer.branch_is_sound},
+        "gain": shown | shown["own"],  # that the branch has, in the project's own build
+        "with_recipes": patched if shown["unapplied"] else None,
+        "caveats": caveats_of(campaign.home, standing),
         "start": start,
         "head": head,
         "seconds": at,
@@ -84,9 +99,26 @@ def gather(campaign: Campaign) -> Record:
     }
 
 
-def _step(best: Best, record: Record, trial: Record, measured: bool) -> Record:
-    place = {"trial": trial["trial"], "at": record["at"], "measured": measured}
-    return place | best.overall.figures()
+def _step(best: Best, standing: Standing, record: Record, measured: bool) -> Record:
+    """Its `own` figures are without the recipes that only the referee applies."""
+    patched = gains(standing.unapplied)
+    logs = {name: math.log(patched.get(name, 1)) for name in standing.states} if patched else {}
+    own = best.overall.plus(Gain(-weighted_mean(logs, best.weights) if logs else 0))
+    return {
+        "trial": standing.trials - 1,
+        "commit": standing.head,
+        "at": record["at"],
+        "measured": measured,
+        **best.overall.figures(),
+        "own": (Gain.of(record) if record.get("with_recipes") else own).figures(),
+        "unapplied": list(standing.unapplied),
+    }
+
+
+def _on_the_branch(steps: list[Record], offer: Offer) -> Record:
+    if offer.branch_is_sound:
+        return steps[-1]
+    return next((step for step in reversed(steps) if step["commit"] == offer.tip), steps[0])
 
 
 def _abridge(trial: Record, campaign: Campaign) -> None:

@@ -51,8 +51,8 @@ class Best:
 
     def measure(self, finish: Record) -> None:
         self.overall = Gain.of(finish)
-        self._gains |= {name: Gain.of(state) for name, state in finish["states"].items()}
-        self._values |= finish["states"]
+        self._gains = {name: Gain.of(state) for name, state in finish["states"].items()}
+        self._values = dict(finish["states"])
 
     def states(self) -> dict[str, Record]:
         return {name: state | self._gains[name].figures() for name, state in self._values.items()}

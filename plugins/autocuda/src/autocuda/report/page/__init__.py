@@ -49,7 +49,7 @@ def as_page(story: Record, beacon: Path | None = None) -> tuple[str, str | None]
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         f"base-uri 'none'; form-action 'none'; img-src data:"
     )
-    yardsticks, best = sections.yardsticks(story), story["steps"][-1]["speedup"]
+    yardsticks, best = sections.yardsticks(story), story["steps"][-1]["own"]["speedup"]
     context = {
         "story": story,
         "top": headline(story),

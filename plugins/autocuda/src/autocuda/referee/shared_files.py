@@ -1,0 +1,47 @@
+"""Finds the benchmarks that an edit reaches, although the layout has its files under others."""
+
+from __future__ import annotations
+
+from autocuda.errors import Failure
+from autocuda.project import recipe_owner
+from autocuda.project.layout import Benchmark, Layout
+from autocuda.referee.arena import Arena
+from autocuda.referee.building import Build, Builder
+from autocuda.referee.products import Products
+
+
+def also_affected(
+    arena: Arena, layout: Layout, incumbent: Build, candidate: Build, paths: list[str]
+) -> list[str]:
+    """The other benchmarks that may run differently, now built on both sides. Raises Failure."""
+    assert incumbent.slot and candidate.slot
+    edited, sources = layout.edited_by(paths), [path for path in paths if not recipe_owner(path)]
+    others = [benchmark for benchmark in layout.benchmarks if benchmark not in edited]
+    if not others or not sources:
+        return []
+    # Nothing is known to read a new file, yet a wildcard or a search path may find it.
+    adds = not all((incumbent.version.folder / path).exists() for path in sources)
+    products = Products(incumbent.slot, candidate.slot, paths, layout, arena.reads, None)
+    affected = []
+    for benchmark in others:
+        if not adds and products.has_the_same_sources(benchmark):
+            continue
+        _build(arena, layout, benchmark, incumbent, candidate)
+        if (adds and not benchmark.paired) or not products.runs_alike(benchmark):
+            affected.append(benchmark.name)
+    return affected
+
+
+def _build(
+    arena: Arena, layout: Layout, benchmark: Benchmark, incumbent: Build, candidate: Build
+) -> None:
+    arena.progress(f"building {benchmark.name}, which may read the edit")
+    builder = Builder(layout, arena.shell, arena.slots)
+    bench = arena.benches_in(arena.shell)[benchmark.name]
+    for side in (incumbent, candidate):
+        assert side.slot
+        build = Build(side.tree, side.logs, watched=side is candidate)
+        builder.make(build, side.slot, [bench], shared_too=side is incumbent)
+        if failure := build.failure:
+            whose = benchmark.name if side is candidate else f"the incumbent's {benchmark.name}"
+            raise Failure(failure.status, f"for {whose}, {failure.reason}", failure.log)

@@ -1,0 +1,52 @@
+"""The error rates of `finish`'s test for a slower state, on seeded noise."""
+
+import math
+import random
+
+import pytest
+
+from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.referee.limits import Limits
+from autocuda.referee.proof import ROUNDS
+from autocuda.referee.sampling import Samples
+from autocuda.referee.slower import slower_states
+
+STATES = [f"state {number}" for number in range(8)]
+
+
+def failures(cost, noise, campaigns):
+    """`cost` draws the candidate's time in the first state. All else takes 1."""
+    rng = random.Random(1)
+
+    def sampler(states):
+        def sample(_):
+            times = {
+                side: {state: math.exp(rng.gauss(0, noise)) for state in states}
+                for side in (INCUMBENT, CANDIDATE)
+            }
+            if STATES[0] in states:
+                times[CANDIDATE][STATES[0]] *= cost(rng)
+            return times
+
+        return sample
+
+    found = []
+    for _ in range(campaigns):
+        first = Samples()
+        first.take_up_to(ROUNDS, math.inf, sampler(STATES), [INCUMBENT, CANDIDATE])
+        found.append(slower_states(first, sampler, Limits()))
+    return sum(map(bool, found))
+
+
+@pytest.mark.parametrize("noise", [0.005, 0.1])
+def test_a_state_at_the_limit_of_what_a_trial_may_lose_passes(noise):
+    assert failures(lambda _: 1.01, noise, 100) <= 2
+
+
+@pytest.mark.parametrize(("cost", "noise"), [(1.02, 0.005), (1.15, 0.1)])
+def test_a_slower_state_fails(cost, noise):
+    assert failures(lambda _: cost, noise, 40) >= 38
+
+
+def test_rare_slow_runs_count():
+    assert failures(lambda rng: 5 if rng.random() < 0.1 else 0.9, 0.01, 40) >= 24
