@@ -72,7 +72,8 @@ def test_finish_fails_if_that_benchmark_was_not_in_the_campaign(two, edit, said)
     assert said in done["reason"] and done["merge"] is None
 
 
-def test_a_module_is_built_only_once_it_is_known_to_read_the_file(tmp_path, monkeypatch):
+@pytest.fixture
+def own(tmp_path, monkeypatch):
     own = paired_project(tmp_path, monkeypatch)
     layout = own.read("project-layout.md")
     entry = layout.split("benchmarks:\n")[1].removesuffix("---\n")
@@ -82,7 +83,26 @@ def test_a_module_is_built_only_once_it_is_known_to_read_the_file(tmp_path, monk
     )
     source = "echo '{\"seconds\": [9, 9]}'\n"
     own.commit({"project-layout.md": layout.replace(entry, entry + other), "other.sh": source})
+    return own
+
+
+def test_finish_builds_every_module_and_runs_those_that_differ(own):
+    own.commit(
+        {"other.sh": f"grep -q mark kernel.json || exec {own.read('other.sh')}cat kernel.json"}
+    )
+    own.start(*FEW, "--benchmark", "own")
+    own.write({"kernel.json": '{"seconds": [2, 1]}'})
+    own.run("trial", "-m", "Faster")
+    assert own.run("finish")["identical"] == ["other"]
+    own.run("resume", "t")
+    own.write({"kernel.json": '{"seconds": [1, 0.5], "mark": 1}'})
+    own.run("trial", "-m", "Faster in both")
+    assert own.run("finish")["other_states"]["other T=F16"]["speedup"] == pytest.approx(9)
+
+
+def test_a_module_is_built_only_once_it_is_known_to_read_the_file(own, tmp_path):
     own.start(*FEW)
+    source = own.read("other.sh")
 
     def trial(files):
         own.write(files)

@@ -64,6 +64,21 @@ def test_a_whole_campaign_with_the_connection_cut_in_a_trial(far, tmp_path):
     wait_until(lambda: not far.processes())
 
 
+def test_the_merge_is_proven_there_with_what_the_starting_branch_now_needs(far, tmp_path):
+    toy = on_laptop(far, tmp_path, {"project-layout.md": LAYOUT, ".gitignore": "*.inc\n"})
+    toy.write({"fast.inc": "small=5\n"})
+    toy.start("--gpu", far.url, "--max-pairs", "12")
+    toy.trial(". ./fast.inc")
+    assert "need fast.inc," in toy.run("finish", code=1)["reason"]
+    toy.git("switch", "-q", "main")
+    layout = LAYOUT.replace("schema: 1", "schema: 1\ninputs: [new.inc]\ntest: cat new.inc")
+    toy.commit({"project-layout.md": layout, "fast.inc": "small=2.5\n"})
+    toy.write({"new.inc": "a new input\n"})
+    toy.git("switch", "-q", "experiment/t")
+    done = toy.run("finish")
+    assert (done["tests"], done["speedup"]) == ("passed", pytest.approx(2))
+
+
 def test_a_machine_that_stays_away_gives_no_verdict_and_the_campaign_can_come_home(far, tmp_path):
     toy = on_laptop(far, tmp_path, {"check.sh": TOY["check.sh"]})
     toy.start("--gpu", far.url, "--gpu-wait", "1")

@@ -91,6 +91,11 @@ def test_a_worktree_leaves_the_checkout_free(client, toy, hire):
     run = toy.run("run", "--max-iterations", "2")  # all else is remembered
     assert (run["tag"], run["kept"]) == ("t", 2)
     assert run["finish"]["merge"] in toy.run("status")["next"]
+    head = toy.git("rev-parse", "experiment/t")
+    toy.git("branch", "--force", "experiment/t", f"{head}~")
+    stopped = toy.text("stop", "--tag", "t")
+    assert "was reset" in stopped and "git merge" not in stopped and "1.41x" in stopped
+    toy.git("branch", "--force", "experiment/t", head)
     toy.git("restore", "kernel.sh")
     identity = 'git() { command git -c user.name=Test -c user.email=test@example.invalid "$@"; }'
     subprocess.run(f"{identity}; {run['finish']['merge']}", shell=True, cwd=toy.root, check=True)

@@ -19,6 +19,7 @@ from autocuda.referee.caveats import families_left_out
 from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.ledger import Record
 from autocuda.referee.merging import Merge
+from autocuda.referee.products import Products
 from autocuda.referee.recipe_gains import apply_commands
 from autocuda.referee.sampling import Sampler, Samples
 from autocuda.referee.setting import Setting
@@ -46,7 +47,7 @@ class Proof:
         self._setting, self._arena, self._merge = setting, arena, merge
         self.before, self.after = before, after
         self._timings: dict[str, _Timing] = {}
-        self.record: Record = {"notes": [], "caveats": []}
+        self.record: Record = {"notes": [], "caveats": [], "identical": []}
 
     @property
     def proven(self) -> list[str]:
@@ -64,6 +65,7 @@ class Proof:
         if paired := [benchmark for benchmark in others if benchmark.paired]:
             with suppress(Failure):  # only to save time, by building them all at once
                 self._build(own + paired)
+        self._build(own)
         self._prove(own)
         self.record |= self._figures(self._timings)
         self.record["notes"] += machine_notes(self.record["environment"])
@@ -99,7 +101,6 @@ class Proof:
 
     def _prove(self, benchmarks: list[Benchmark]) -> None:
         """One at a time, so that only one holds the GPU's memory."""
-        self._build(benchmarks)
         for benchmark in benchmarks:
             with _blaming(benchmark.name if len(self._setting.layout.benchmarks) > 1 else None):
                 timing = self._prove_one(benchmark)
@@ -126,7 +127,12 @@ class Proof:
     def _prove_if_it_ever_ran(self, benchmark: Benchmark) -> None:
         """A benchmark may have been left out of the campaign because it does not work here."""
         try:
-            self._prove([benchmark])
+            with _blaming(benchmark.name):
+                self._build([benchmark])
+            if benchmark.paired and self._is_the_same(benchmark):
+                self.record["identical"].append(benchmark.name)
+            else:
+                self._prove([benchmark])
         except Failure:
             self._arena.close_sessions()
             before = replace(self.before, logs=self.before.logs / benchmark.name, afresh=True)
@@ -136,6 +142,12 @@ class Proof:
                 f"{benchmark.name} is not proven, as it fails on {self._merge.name} too: "
                 f"{failure.reason}"
             )
+
+    def _is_the_same(self, benchmark: Benchmark) -> bool:
+        """One server runs both sides, so identical modules leave nothing to find."""
+        assert self.before.slot and self.after.slot
+        slots, layout = (self.before.slot, self.after.slot), self._setting.layout
+        return Products(*slots, [], layout, self._arena.reads, None).runs_alike(benchmark)
 
     def _undisturbed(self, measure: Callable[[], Result]) -> Result:
         patience = self._setting.limits.gpu_wait

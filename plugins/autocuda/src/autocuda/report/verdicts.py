@@ -94,6 +94,8 @@ def show_finish(record: Record) -> str:
     lines = [f"{opening}  (trials kept: {record['kept']})", *state_table(record["states"])]
     if others := record.get("other_states"):
         lines += ["  outside the campaign:", *state_table(others)]
+    if same := record.get("identical"):
+        lines.append(f"  built to the same code as before: {one_line(', '.join(same))}")
     if record["ok"]:
         tests = "and the full tests passed" if record["tests"] else "and the layout names no `test`"
         subject = "the merge's result" if record["merge"] else "the head"

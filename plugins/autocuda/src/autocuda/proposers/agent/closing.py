@@ -30,7 +30,7 @@ def close(
         try:
             history, offer = History.of(campaign), offer_of(campaign, campaign.ledger.standing())
             proven = _closing_figures(campaign, history) and offer.state != "outdated"
-            if stop.is_limit and history.kept and not proven:
+            if stop.is_limit and history.kept and offer.branch_is_sound and not proven:
                 finish(campaign, progress, leave_open=True)
         except Refusal as refusal:
             say(f"note: the closing measurement was refused: {refusal}")
@@ -97,9 +97,9 @@ def summary(campaign: Campaign) -> Record:
         "seconds": round(spent.seconds, 3),
         "stall": history.stall,
         "kept": sum(standing["counts"].get(name, 0) for name in ("improved", "simplified")),
-        "finish": _closing_figures(campaign, history),
+        "finish": _closing_figures(campaign, history) if standing["branch_is_sound"] else None,
         "report": str(page) if page.exists() else None,
-        "next": _next_step(campaign, reason),
+        "next": _next_step(campaign, reason) if standing["branch_is_sound"] else standing["next"],
     }
 
 
