@@ -178,13 +178,14 @@ def other_slow_runs(pool: Pool, trials: int) -> None:
 
 
 def paired(pool: Pool, trials: int) -> None:
-    print_row("A round", "States", "Unchanged kept", "1% gain kept", "Rounds", "Unsteady kept")
-    for seconds, states in product((0.01, 0.03, 0.1, 0.3), (1, 4)):
-        machine = Machine("normal", 0.002, states, seconds, stalls=0.02)
+    headings = "Unchanged kept", "1% gain kept", "Its rounds", "Unsteady kept"
+    print_row("A round", "Stalls", *headings)
+    for seconds, stalls in product((0.01, 0.03, 0.1, 0.3), (0, 0.02)):
+        machine = Machine("normal", 0.002, 2, seconds, stalls)
         jobs = [Job(machine, trials, each) for each in (STEADY, Program(0.01), UNSTEADY)]
         same, better, unsteady = pool.map(tally, jobs)
         figures = f"{same.kept:.1%}", f"{better.kept:.1%}", f"{better.mean_runs:.0f}"
-        print_row(f"{seconds * 1000:.0f} ms", states, *figures, f"{unsteady.kept:.1%}")
+        print_row(f"{seconds * 1000:.0f} ms", f"{stalls:.0%}", *figures, f"{unsteady.kept:.1%}")
 
 
 def main() -> bool:
