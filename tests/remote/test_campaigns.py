@@ -191,3 +191,10 @@ def test_a_host_of_the_ssh_config_and_the_user_s_host_key_checking(tmp_path):
         (far.home / ".bashrc").unlink()
         assert "machine  " in toy.text("doctor", "--gpu", "gpubox")
         assert list(far.home.glob(".cache/autocuda/remote/code/*/worker"))
+
+
+def test_start_checks_the_layout_there(far, toy):
+    toy.env = far.laptop_env()
+    toy.commit({"check.sh": "echo FAIL\n"})
+    assert "toy: validation passes" in toy.refusal("start", "--gpu", far.url)
+    assert list(toy.root.glob(".git/autocuda-check/toy/*/change.patch"))
