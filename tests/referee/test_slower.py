@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from autocuda.measure.bench import CANDIDATE, INCUMBENT
+from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
 from autocuda.referee.limits import Limits
 from autocuda.referee.proof import ROUNDS
 from autocuda.referee.sampling import Samples
@@ -50,3 +50,13 @@ def test_a_slower_state_fails(cost, noise):
 
 def test_rare_slow_runs_count():
     assert failures(lambda rng: 5 if rng.random() < 0.1 else 0.9, 0.01, 40) >= 24
+
+
+@pytest.mark.parametrize("stalled", [[CANDIDATE], [CANDIDATE, INCUMBENT]])
+def test_the_ratio_to_the_yardstick_agrees_with_the_times_beside_it(stalled):
+    rounds = [{side: {"s": 1.0} for side in (CANDIDATE, INCUMBENT, YARDSTICK)} for _ in range(40)]
+    for each in rounds[5::8]:
+        each |= {side: {"s": 9.0} for side in stalled}
+    state = Samples(rounds=rounds).summary()["states"]["s"]
+    assert state["of_limit"] == pytest.approx(state["yardstick"] / state["after"])
+    assert (state["after"] > 1) == (stalled == [CANDIDATE])

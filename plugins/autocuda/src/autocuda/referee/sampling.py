@@ -150,11 +150,12 @@ class Samples:
             for state, estimate in evidence.states.items()
         }
         if yardstick := self.typical(YARDSTICK):
-            for state, estimate in self.evidence(YARDSTICK).states.items():
-                states[state] |= {
-                    "yardstick": yardstick[state],
-                    "of_limit": math.exp(estimate.gain),
-                }
+            usual = self.typical(CANDIDATE)
+            for state, estimate in self.usual(YARDSTICK).states.items():
+                # Slow runs count here just where they count in `after`, so that the figures agree.
+                power = -1 if state in self.scoring.higher_is_better else 1
+                ratio = math.exp(estimate.gain) * (usual[state] / after[state]) ** power
+                states[state] |= {"yardstick": yardstick[state], "of_limit": ratio}
         return {**self._figures(evidence.overall), "states": states, "pairs": len(self.rounds)}
 
     def _figures(self, estimate: Estimate) -> dict[str, Any]:
