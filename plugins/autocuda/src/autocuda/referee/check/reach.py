@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from autocuda.errors import Failure, name_some
@@ -15,7 +16,7 @@ from autocuda.referee.check.probe import Probe
 Costs = dict[str, float]
 
 MOST_HEADERS = 8
-_PAIRED_DELAY = 0.03  # fixed, so that it can be built before anything is timed
+_PAIRED_DELAY = 0.02  # fixed, so that it can be built before anything is timed
 _RUNS = 3
 _CLEARLY = 3  # the slow-down that counts as seen, in every run: more than a busy machine gives
 _PERHAPS = 1.5
@@ -142,14 +143,17 @@ def _slow_downs(probe: Probe, build: Build) -> tuple[Costs, Costs]:
 
 def _slowed(probe: Probe, side: str, session: Session) -> Costs:
     """Each state's least cost over the baseline's. Runs end once no state seems slower."""
-    least = dict.fromkeys(probe.usual, math.inf)
+    least, survey = dict.fromkeys(probe.usual, math.inf), probe.survey
     try:
         for _ in range(_RUNS):
             probe.arena.require_free_gpu()
-            run = session.sample([side], probe.survey)[side]
-            least = {s: min(least[s], probe.cost(run[s], probe.usual[s])) for s in least}
-            if max(least.values()) <= _PERHAPS:
+            run = session.sample([side], survey)[side]
+            least |= {s: min(least[s], probe.cost(run[s], probe.usual[s])) for s in survey.states}
+            slower = {s: axes for s, axes in survey.states.items() if least[s] > _PERHAPS}
+            if not slower:
                 break
+            if probe.benchmark.paired:  # whose states are timed one by one
+                survey = replace(survey, states=slower)
     except Failure as failure:
         if failure.status != "timeout":
             raise
