@@ -85,14 +85,16 @@ class Examiner {
   // so it is repeated. The fastest so far sets how often, or a slow first one would count double.
   template <class Take, class Call> double cost(const Case& c, Entry entry, Take take, Call call) {
     constexpr double enough_seconds = 200e-6, most = 8;
-    double& fastest = fastest_.try_emplace({&c, entry}, INFINITY).first->second;
+    const auto [known, is_warm_up] = fastest_.try_emplace({&c, entry}, INFINITY);
+    double& fastest = known->second;
     std::vector<CallTimes> calls;
     do {
       const Sample sample = take();
       calls.push_back({sample.seconds, sample.host_seconds, sample.waited});
       fastest = std::min(fastest, sample.seconds);
     } while (calls.size() < most && calls.size() * fastest < enough_seconds);
-    if (replays_) return mean_gpu_seconds(calls);
+    // The referee discards a state's first answer, in which the host may have loaded code.
+    if (replays_ || is_warm_up) return mean_gpu_seconds(calls);
     return cost_of(calls, [&] { return runner_.host_seconds_in_a_row(call); });
   }
 

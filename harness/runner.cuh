@@ -147,13 +147,14 @@ class Runner {
   // holds the stream, so a launch that waits for it waits only for its own work.
   template <class Launch> double host_seconds_in_a_row(Launch launch) {
     // The count varies, or a kernel's every eighth call might always be one of these.
-    const unsigned fewest = 2 + random() % 3, most = 24 + random() % 16;
+    const unsigned fewest = 1 + random() % 2, most = 24 + random() % 16;
     constexpr double enough_seconds = 500e-6;
-    launch(stream_);  // warms the host's caches
-    double total = 0;
-    unsigned calls = 0;
-    for (; calls < fewest || (calls < most && total < enough_seconds); ++calls)
-      total += host_seconds_of([&] { launch(stream_); });
+    const auto call = [&] { return host_seconds_of([&] { launch(stream_); }); };
+    // The first call only warms the host's caches, unless it is too long for those to matter.
+    double total = call();
+    unsigned calls = 1;
+    if (total < enough_seconds) total = 0, calls = 0;
+    for (; calls < fewest || (calls < most && total < enough_seconds); ++calls) total += call();
     require(cudaGetLastError(), "the launch failed");
     require(cudaDeviceSynchronize(), "the kernel failed");
     return total / calls;
