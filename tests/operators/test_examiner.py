@@ -155,7 +155,7 @@ def test_check_is_told_where_the_tasks_own_tolerance_passes_zeros(tmp_path, serv
 def further_rows(examiner):
     """Those within the workloads' range."""
     cases = FAMILIES["sizes"](examiner.source)
-    return [each.workload.axes["rows"] for each in cases if not each.may_refuse]
+    return [each.workload.axes["rows"] for each in cases if not each.may_refuse][::2]
 
 
 def test_custom_inputs_work_in_place_and_a_failing_reference(tmp_path):

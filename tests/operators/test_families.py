@@ -212,6 +212,20 @@ CASES = {
             "{'a': x + 1, 'b': {'past': [(x * 2, None)]}}": "does not return",
         },
     ),
+    "a bias before a norm": (
+        (
+            "self.bn(self.linear(x)).softmax(1)",
+            "torch.rand(32, 16)",
+            {"init": f"{LINEAR}\nself.bn = nn.BatchNorm1d(8)"},
+        ),
+        "self.bn((self.linear.weight @ x.T).T + self.linear.bias).softmax(1)",
+        {"e = self.bn(self.linear(x)).exp()\nreturn e / e.sum(1, True)": "after"},
+    ),
+    "a ragged end": (
+        ("x.amax(1)", "torch.rand(16, 64)", {}),
+        "x.max(1).values",
+        {"F.pad(x, [0, -x.shape[1] % 64]).amax(1)": "x of shape.*near -100"},
+    ),
     "dropout": (
         ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),
         "F.dropout(1 / (-x).exp(), 0.3, self.training)",

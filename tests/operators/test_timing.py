@@ -7,10 +7,10 @@ import pytest
 from operators.tasks import in_one_worker
 from support import needs_gpu
 
-pytest.importorskip("torch", reason="needs PyTorch")
+torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from autocuda.operators.live.faults import BadTask, BrokenRule
-from operators.judge import FunctionJudge, ModelJudge
+from autocuda.operators.live.faults import BadTask, BrokenRule  # noqa: E402
+from operators.judge import FunctionJudge, ModelJudge  # noqa: E402
 
 pytestmark = in_one_worker
 
@@ -42,6 +42,9 @@ def test_a_declared_graph_is_what_is_timed_and_must_be_capturable(tmp_path):
     assert "what rounding explains" in judge.fault(idle)
     with pytest.raises(BrokenRule, match="cannot be captured"):
         judge.fault(f"x[0, 0].item()\nreturn {TASK[0]}")
+    # A server ends here. This process goes on, and its generator must leave that capture.
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        torch.rand(1, device="cuda")
 
 
 @needs_gpu

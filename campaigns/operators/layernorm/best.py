@@ -25,7 +25,7 @@ def layernorm(x, weight, bias, eps, y, WIDTH: tl.constexpr, EARLY: tl.constexpr)
 
 
 def run(x, weight, bias, eps):
-    x = x.contiguous()
+    x, weight, bias = x.contiguous(), weight.contiguous(), bias.contiguous()
     y = torch.empty_like(x)
     layernorm[(len(x),)](
         x, weight, bias, eps, y, x.shape[1], EARLY, num_warps=WARPS, launch_pdl=EARLY

@@ -24,7 +24,7 @@ def rmsnorm(x, weight, eps, y, WIDTH: tl.constexpr, EARLY: tl.constexpr):
 
 
 def run(x, weight, eps):
-    x = x.contiguous()
+    x, weight = x.contiguous(), weight.contiguous()
     y = torch.empty_like(x)
     rmsnorm[(len(x),)](x, weight, eps, y, x.shape[1], EARLY, num_warps=WARPS, launch_pdl=EARLY)
     return y

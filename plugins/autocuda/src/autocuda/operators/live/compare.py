@@ -157,7 +157,7 @@ class Comparison:
         )
         usual = self._standard.sizes.get(name) or 1
         scale, key = Scale(want, negligible, usual), (id(case.workload), name)
-        bound = scale.floor(epsilon)
+        bound = scale.floor(epsilon, case.is_own)
         if case.is_own:
             bound = bound.at_least(self._standard.bounds.get(key, bound))
         if scale.error(scale.shares(got - want), self._outliers).within(bound):
@@ -176,10 +176,10 @@ class Comparison:
                 return None
             off = torch.zeros_like(want)
         scale = Scale(want + off, negligible, usual)
-        shares, own = scale.shares(got - want - off), scale.error(scale.shares(off))
-        if own.rms > _DISAGREES and not case.is_own:
+        shares, own = scale.shares(got - want - off), scale.error(scale.shares(off, whole=True))
+        if not case.is_own and (own.rms > _DISAGREES or self._overflows(name, stored)):
             return None
-        bound = scale.floor(epsilon).at_least(scale.allowed(own))
+        bound = scale.floor(epsilon, case.is_own).at_least(scale.allowed(own))
         if case.is_own and count >= FEW and own.rms < _DISAGREES:
             self._standard.bounds[key] = bound
         if (error := scale.error(shares, self._outliers)).within(bound):
@@ -202,8 +202,8 @@ class Comparison:
                 error = scale.error(rest, self._outliers)
                 if error.within(most_allowed := bound.at_least(scale.allowed(noise))):
                     return None
-        place = torch.unravel_index(rest.flatten().argmax(), rest.shape)
-        at = f" at {[int(each) for each in place]}" if place else ""
+        place = _greatest(rest)
+        at = f" at {list(place)}" if place else ""
         change = (
             "the change" if (theirs := self._want.get(name)) and _is_change(name, theirs) else "it"
         )
@@ -212,6 +212,10 @@ class Comparison:
             f"the error is {excess:.3g} times what rounding explains:{at} {change} is "
             f"{float(got[place]):.7g}, and should be {float((want + off)[place]):.7g}"
         )
+
+    def _overflows(self, name: str, stored: Tensor) -> bool:
+        exact = _values(self._exact, name, self._want.get(name), stored)
+        return exact is not None and bool((stored.to(exact.dtype).isinf() & exact.isfinite()).any())
 
     def _of_special(self, name: str, got: Tensor, want: Tensor, stored: Tensor) -> str | None:
         """-inf is how masks are written, and must be exact. An overflow need only stay in sight."""
@@ -232,7 +236,7 @@ class Comparison:
             wrong &= agrees
         if not (count := int(wrong.count_nonzero())):
             return None
-        first = torch.unravel_index(wrong.flatten().byte().argmax(), wrong.shape)
+        first = _greatest(wrong.byte())
         return (
             f"{count} of {want.numel()} elements are NaN or infinite on one side only: the first "
             f"is {float(got[first]):.7g}, and should be {float(want[first]):.7g}"
@@ -301,6 +305,15 @@ class Comparison:
             raise
         except Exception:  # as where a nudge takes a probability past 1
             return None if nudge else self._want
+
+
+def _greatest(tensor: Tensor) -> tuple[int, ...]:
+    """Where it is. `torch.unravel_index` takes a second to import SymPy."""
+    index, place = int(tensor.argmax()), list[int]()
+    for length in reversed(tensor.shape):
+        index, rest = divmod(index, length)
+        place.insert(0, rest)
+    return tuple(place)
 
 
 def _jump(moved: Tensor, most: float) -> float:

@@ -16,6 +16,7 @@ SINGLE = float(torch.finfo(torch.float32).eps)
 _TIMES = 4
 """How many times as far off as the reference a candidate may be; its worst element, twice."""
 _SUM_ORDER = 32  # in ε of float32: about what another order of a long sum costs
+_AT_EXTREMES = 4  # for inputs that no usual method is written for
 _SAMPLED = 4096
 
 
@@ -45,9 +46,14 @@ class Scale:
         self._unit = right.abs().add_(max(typical, torch.finfo(right.dtype).tiny))
         self._right, self._count = right, right.numel()
 
-    def shares(self, difference: Tensor) -> Tensor:
+    def shares(self, difference: Tensor, whole: bool = False) -> Tensor:
+        """With `whole`, nothing is negligible."""
         return (
-            difference.abs().sub_(self._negligible).clamp_(min=0).div_(self._unit).clamp_(max=1e15)
+            difference.abs()
+            .sub_(0 if whole else self._negligible)
+            .clamp_(min=0)
+            .div_(self._unit)
+            .clamp_(max=1e15)
         )
 
     def error(self, shares: Tensor, outliers: float = 0) -> Error:
@@ -59,9 +65,9 @@ class Scale:
         norm, *rest = torch.stack([flat.norm(), flat.max(), sample.median()]).tolist()
         return Error(norm / math.sqrt(len(flat)), *rest)
 
-    def floor(self, epsilon: float) -> Error:
+    def floor(self, epsilon: float, is_own: bool) -> Error:
         """What is allowed even where the reference is exact: a few roundings, or a sum's order."""
-        order = _SUM_ORDER * min(SINGLE, 8 * epsilon)
+        order = _SUM_ORDER * min(SINGLE, 8 * epsilon) * (1 if is_own else _AT_EXTREMES)
         rounding = epsilon
         if epsilon > order:  # it is in proportion to each element, so small ones add none
             rounding *= 0.85 * float((self._right / self._unit).norm()) / math.sqrt(self._count)
@@ -85,7 +91,8 @@ def typical_size(tensor: Tensor) -> float:
     if least < (limit := -max(9e3, 1e3 * most)) and (rest := tensor[tensor > limit]).any():
         tensor, least = rest, float(rest.min())
     if not 1e-15 < (largest := max(-least, most)) < 1e15:  # or the squares would leave the range
-        return float(largest and largest * typical_size(tensor / largest))
+        tensor = tensor / tensor.new_tensor(largest or 1)
+        return float(largest * tensor.norm().item() / math.sqrt(tensor.numel()))
     return float(tensor.norm()) / math.sqrt(tensor.numel())
 
 

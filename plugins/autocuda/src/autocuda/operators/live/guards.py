@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -44,6 +44,7 @@ class Guard:
             *(time, torch, torch.cuda, torch.linalg, torch.nn.functional),
             *(torch.Tensor, torch.cuda.Event, torch.cuda.Stream, *own, *classes),
         ]
+        self._spaces = [vars(each).copy() for each in self._watched]
         self._overrides = _overrides()
         problem.watch_reference(self._note_call)
         sys.addaudithook(self._hear)
@@ -53,7 +54,8 @@ class Guard:
         """Raises BrokenRule, which comes before any error of the solution's own."""
         settings, had_dynamo = _settings(), _DYNAMO in sys.modules
         operators, kernels = dict(_custom_operators()), len(torch.library._impls)
-        before = [vars(each).copy() for each in self._watched]
+        for number in self._differing():
+            self._spaces[number] = vars(self._watched[number]).copy()
         self._inside, self._offence = True, ""
         try:
             yield
@@ -73,12 +75,11 @@ class Guard:
                 )
         # Importing that module, as parts of PyTorch do on first use, wraps this function.
         excused = "manual_seed" if _DYNAMO in sys.modules and not had_dynamo else None
-        for owner, space in zip(self._watched, before, strict=True):
+        for number in self._differing():
+            owner, space = self._watched[number], dict(self._spaces[number])
             now = vars(owner)
             if len(now) > len(space) and isinstance(owner, type):  # it may hide a base's method
                 space.update({n: getattr(owner.__base__, n, None) for n in now.keys() - space})
-            if all(map(operator.is_, map(now.get, space), space.values())):
-                continue
             for name, old in space.items():
                 if callable(old) and now.get(name) is not old and name != excused:
                     raise BrokenRule(f"it replaces {owner.__name__}.{name}, which the judge uses")
@@ -97,6 +98,13 @@ class Guard:
             return returned
 
         return call
+
+    def _differing(self) -> Iterator[int]:
+        for number, (owner, space) in enumerate(zip(self._watched, self._spaces, strict=True)):
+            with suppress(Exception):  # two tensors have no one answer
+                if vars(owner) == space:
+                    continue
+            yield number
 
     def _note_call(self) -> None:
         if self._inside:

@@ -95,8 +95,7 @@ class Server:
 
     def _about(self, workload: Workload, how: str = "") -> Workload:
         axes = label_of(workload.axes)
-        further = "" if workload in self._task.workloads else "at the further shape "
-        parts = [f"{further}{axes}"] if further else [axes, how]
+        parts = [axes if workload in self._task.workloads else "", how]
         self.context = f"{said}: " if (said := ", ".join(filter(None, parts))) else ""
         return workload
 

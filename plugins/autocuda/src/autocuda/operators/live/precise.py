@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import secrets
 from contextlib import nullcontext
 from dataclasses import replace
@@ -28,6 +29,7 @@ from autocuda.operators.live.problem import Problem, seed_generators
 # A cast to FP8 stays, as it is part of what a task computes.
 _WIDER = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
 _WIDER[torch.complex64] = torch.complex128
+_ROUNDS = re.compile(r"^(add|sub|mul|div|sum|mean|cumsum)$|mm$|convolution|norm")
 RANDOM = frozenset(
     {"rand", "rand_like", "randn", "randn_like", "normal", "normal_", "uniform_"}
     | {"bernoulli", "bernoulli_", "exponential_", "native_dropout", "multinomial"}
@@ -37,7 +39,7 @@ RANDOM = frozenset(
 def run_precisely(
     problem: Problem, case: Case, seed: int, nudge: float = 0, wide: bool = True
 ) -> Effects:
-    """Each input and weight is off by up to `nudge` of itself. Unless `wide`, the types stay."""
+    """Inputs, weights and sums are off by up to `nudge` of themselves. `wide` is float64."""
 
     storages: dict[tuple[int, Any], Tensor] = {}
 
@@ -66,16 +68,23 @@ def run_precisely(
         entry = copy.deepcopy(entry, {id(each): change(each) for each in held})
     parts = replaced([case.inputs, case.later, case.weights], change)
     case = replace(case, inputs=parts[0], later=parts[1], weights=parts[2])
-    with _InFloat64(problem.float_type, breaks_ties=bool(nudge)) if wide else nullcontext():
+    with _InFloat64(problem.float_type, nudge) if wide else nullcontext():
         return observe(problem, Subject(entry), case, seed)
 
 
-class _InFloat64(TorchDispatchMode):  # type: ignore[misc]
+class EagerMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or the first operator would import torch.compile, which takes seconds."""
+        return False
+
+
+class _InFloat64(EagerMode):
     """Overrides the types that the reference names, and those of the tensors that it makes."""
 
-    def __init__(self, own_type: Any, breaks_ties: bool) -> None:
+    def __init__(self, own_type: Any, nudge: float) -> None:
         super().__init__()
-        self._own_type, self._breaks_ties = own_type, breaks_ties
+        self._own_type, self._nudge = own_type, nudge
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
@@ -83,13 +92,22 @@ class _InFloat64(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         if name in RANDOM:
             return self._draw(func, name, args, kwargs)
-        if self._breaks_ties and name in ("topk", "sort") and not kwargs.get("stable"):
+        if self._nudge and name in ("topk", "sort") and not kwargs.get("stable"):
             return _breaking_ties(func, _widened(args[0]), args[1:], kwargs)
         written = 1 if name.endswith("_") else 0
         made = func(
             *args[:written], *tree_map(_widened, args[written:]), **tree_map(_widened, kwargs)
         )
-        return made if func._schema.is_mutable else tree_map(_widened, made)
+        if func._schema.is_mutable:
+            return made
+        made = tree_map(_widened, made)
+        return tree_map(self._rounded, made) if self._nudge and _ROUNDS.search(name) else made
+
+    def _rounded(self, value: Any) -> Any:
+        """So that terms which cancel within the reference do so no better than in another order."""
+        if is_float(value) and value.element_size() > 1 and not holds_counts(value):
+            value.mul_(_chances(value).sub_(0.5).mul_(2 * self._nudge).add_(1))
+        return value
 
     def _draw(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         """In the task's own type, as a generator gives other numbers for another."""
@@ -111,13 +129,17 @@ def _widened(value: Any) -> Any:
     return value.to(_WIDER[value.dtype]) if is_tensor(value) and value.dtype in _WIDER else value
 
 
+def _chances(like: Tensor) -> Tensor:
+    """From a generator of their own, which leaves the task's draws as they were."""
+    draws = torch.Generator(like.device).manual_seed(secrets.randbits(62))
+    return torch.rand(like.shape, generator=draws, dtype=like.dtype, device=like.device)
+
+
 def _breaking_ties(func: Any, values: Tensor, args: Any, kwargs: Any) -> Any:
     """PyTorch promises no order among equal values, so any other is as right."""
     if not is_float(values):
         return func(values, *args, **kwargs)
-    draws = torch.Generator(values.device).manual_seed(secrets.randbits(62))
-    shift = torch.rand(values.shape, generator=draws, dtype=values.dtype, device=values.device)
     finite = values.clamp(-1e300, 1e300)
-    _, order = func(finite + shift * (finite.abs() * 1e-13 + 1e-300), *args, **kwargs)
+    _, order = func(finite + _chances(values) * (finite.abs() * 1e-13 + 1e-300), *args, **kwargs)
     place = 1 if func.overloadpacket.__name__ == "topk" else 0
     return values.gather(args[place] if len(args) > place else kwargs.get("dim", -1), order), order

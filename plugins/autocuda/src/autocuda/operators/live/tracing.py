@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from autocuda.operators.live.nesting import Tensor, is_float, is_tensor
-from autocuda.operators.live.precise import RANDOM
+from autocuda.operators.live.precise import RANDOM, EagerMode
 
 _ALONG_A_DIMENSION = frozenset(
     {"gather", "index_select", "index_add", "index_copy", "index_fill", "index_reduce"}
@@ -17,8 +16,8 @@ _ALONG_A_DIMENSION = frozenset(
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "clamp", "clamp_min", "clamp_max"})
 
 
-class Trace(TorchDispatchMode):  # type: ignore[misc]
-    """Raises ValueError where a GPU would assert, which would end its context."""
+class Trace(EagerMode):
+    """Raises ValueError where a GPU would assert, or where PyTorch defines no answer."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,6 +52,8 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
         elif name == "binary_cross_entropy":
             self._require(args[0], 0, 1)
             self._require(args[1], 0, 1)
+        elif name.startswith("scaled_dot_product") and not name.endswith("backward"):
+            self._require_attention(*args[:3])
         elif name == "multinomial":
             self._require(args[0], 0, torch.finfo(args[0].dtype).max)
         elif name == "assert_async":
@@ -61,6 +62,14 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
         if is_float(made):
             self.epsilon = max(self.epsilon, torch.finfo(made.dtype).eps)
         return made
+
+    def _require_attention(self, query: Tensor, key: Tensor, value: Tensor) -> None:
+        """Its kernels read past a shorter tensor, and differ on scores that are not finite."""
+        limit = torch.finfo(query.dtype).max
+        self._require(query, -limit, limit)
+        self._require(key, -limit, limit)
+        if key.shape[:-1] != value.shape[:-1] or len(query) != len(key):
+            raise ValueError("the keys and the values differ in shape")
 
     def _require_indices(self, tensor: Tensor, indices: list[Tensor | None]) -> None:
         dimension = 0

@@ -12,7 +12,7 @@ from autocuda.operators.live.case import Case
 from autocuda.operators.live.errors import typical_size
 from autocuda.operators.live.families.masks import is_mask
 from autocuda.operators.live.families.source import Source
-from autocuda.operators.live.families.values import redraw
+from autocuda.operators.live.families.values import LARGE, SIGNED, SMALL, ZEROS, Pattern, redraw
 from autocuda.operators.live.nesting import Tensor, is_float, tensors_in
 
 _LONG_RUN, _SMALL_BYTES = 20, 16 << 20
@@ -28,13 +28,28 @@ def _is_bias(weight: Tensor) -> bool:
     return bool(weight.squeeze().dim() <= 1)
 
 
-_WEIGHTS: dict[str, Change] = {
-    "other weights": _redrawn,
-    "large biases of both signs": lambda w: 3 * torch.randn_like(w) if _is_bias(w) else w,
-    "biases that are greater by 1.5": lambda w: w + 1.5 if _is_bias(w) else w,
-    "weights 8 times as large": lambda w: 8 * _redrawn(w),
-    "zero weights in places": lambda w: _redrawn(w) * (torch.rand_like(w) < 0.5),
-}
+def _biases(change: Change) -> Change:
+    return lambda weight: change(weight) if _is_bias(weight) else weight
+
+
+def _no_bias(weight: Tensor) -> Tensor:
+    """A norm's gain is all positive, and stays."""
+    return weight * 0 if _is_bias(weight) and weight.min() <= 0 else weight
+
+
+# With the inputs that each is tried on. A bias would hide small ones from every later layer.
+_WEIGHTS: list[tuple[str, Change, Pattern | None]] = [
+    ("other weights", _redrawn, SIGNED),
+    ("large biases of both signs", _biases(lambda w: 3 * torch.randn_like(w)), None),
+    ("biases that are greater by 1.5", _biases(lambda w: w + 1.5), None),
+    ("biases that are less by 8", _biases(lambda w: w - 8), SMALL),
+    ("biases that are less by 100", _biases(lambda w: w - 100), SMALL),
+    ("biases of zero", _no_bias, SMALL),
+    ("biases of zero", _no_bias, ZEROS),
+    ("weights 8 times as large", lambda w: 8 * _redrawn(w), SIGNED),
+    ("zero weights in places", lambda w: _redrawn(w) * (torch.rand_like(w) < 0.5), SIGNED),
+    ("weights of zero", torch.zeros_like, None),
+]
 
 
 def sequences(source: Source) -> Iterator[Case]:
@@ -51,10 +66,11 @@ def sequences(source: Source) -> Iterator[Case]:
 
 def weights(source: Source) -> Iterator[Case]:
     workload = source.problem.smallest
-    for about, change in _WEIGHTS.items() if source.problem.weights() else ():
-        inputs = source.draw(workload)
-        inputs = inputs if "biases" in about else redraw(source, inputs)
-        case = Case(workload, inputs, f"after loading {about}", weights=_changed(source, change))
+    for about, change, pattern in _WEIGHTS if source.problem.weights() else ():
+        inputs, about = source.draw(workload), f"after loading {about}"
+        if pattern:
+            inputs, about = redraw(source, inputs, pattern), f"{about}, with inputs {pattern.about}"
+        case = Case(workload, inputs, about, weights=_changed(source, change))
         yield case
         if change is _redrawn:
             yield replace(case, about="after its weights change in place", weights_in_place=True)
@@ -65,10 +81,12 @@ def modes(source: Source) -> Iterator[Case]:
     if model is None:
         return
     about = "after `eval()`" if model.training else "after `train()`"
-    case = Case(
-        problem.smallest, redraw(source, source.draw(problem.smallest)), about, other_mode=True
-    )
-    yield case
+    for pattern in (SMALL, LARGE, ZEROS, SIGNED):
+        inputs = redraw(source, source.draw(problem.smallest), pattern)
+        case = Case(
+            problem.smallest, inputs, f"{about}, with inputs {pattern.about}", other_mode=True
+        )
+        yield case
     if (
         problem.weights()
         and not problem.declared.fixed_weights

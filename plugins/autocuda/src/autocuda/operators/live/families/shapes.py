@@ -13,24 +13,37 @@ from typing import Any
 
 import torch
 
+from autocuda.operators.facts import label_of
 from autocuda.operators.live.case import Case
 from autocuda.operators.live.families.masks import is_mask
 from autocuda.operators.live.families.source import Source
-from autocuda.operators.live.nesting import Tensor, is_float, leaves, replaced, tensors_in
+from autocuda.operators.live.families.values import FAR_BELOW, redraw
+from autocuda.operators.live.nesting import (
+    Tensor,
+    is_float,
+    leaves,
+    relocated,
+    replaced,
+    tensors_in,
+)
 from autocuda.operators.task import Workload
 from autocuda.project.formula import FormulaError
 
 FURTHER_SHAPES = 4
 _DRAWS = 200
 _SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
-_MOST_GROUPS = 12
+_MOST_GROUPS, _TINY = 12, 3
 
 Dimensions = frozenset[tuple[str, int]]  # each an input's name, and one of its dimensions
 
 
 def sizes(source: Source) -> Iterator[Case]:
     """A task does not say which sizes it allows, so its reference is asked."""
-    return _of_a_model(source) if source.problem.task.is_model else _of_a_definition(source)
+    for case in _of_a_model(source) if source.problem.task.is_model else _of_a_definition(source):
+        yield case
+        # A kernel that pads a ragged end with zeros would take one for the greatest value.
+        inputs = redraw(source, case.inputs, FAR_BELOW)
+        yield replace(case, inputs=inputs, about=f"{case.about}, and values {FAR_BELOW.about}")
 
 
 def _of_a_definition(source: Source) -> Iterator[Case]:
@@ -49,7 +62,12 @@ def _of_a_definition(source: Source) -> Iterator[Case]:
                     inputs = source.draw(workload)
                 except Exception:
                     return
-                yield Case(workload, inputs, "at a further shape", may_refuse=may_refuse)
+                yield Case(
+                    workload,
+                    inputs,
+                    f"at the further shape {label_of(axes)}",
+                    may_refuse=may_refuse,
+                )
 
     for number in range(_DRAWS):
         axes = {name: _between(own, aligned=number % 2 == 1) for name, own in seen.items()}
@@ -85,23 +103,42 @@ def _of_a_model(source: Source) -> Iterator[Case]:
         for dimension, length in enumerate(tensor.shape):
             if dimension == 0 or (length > 1 and length not in promised):
                 by_length[length].add((name, dimension))
+    usual, tiny = _shapes(source, Case(workload, inputs)), inputs
     for length, every in by_length.items():
         smaller = random.randrange(length // 2, length) | 1 if length > 3 else length - 1
+        ragged = min(smaller, length - 1), 2 * length + 1 if is_small else length + 1
         for group in _groups(frozenset(every)):
-            is_batch = all(dimension == 0 for _, dimension in group)
-            others = [
-                min(smaller, length - 1),
-                2 * length + 1 if is_small else length + 1,
-                length // 2,
-            ]
-            for size in dict.fromkeys(size for size in others if size > 1):
+            is_batch, takes_ragged = all(dimension == 0 for _, dimension in group), False
+            for size in dict.fromkeys(
+                [*ragged, length // 2, 1] if is_batch else [*ragged, length // 2]
+            ):
+                if size in (0, length) or (size == 1 and not (is_batch and takes_ragged)):
+                    continue  # a length of 1 would pass by broadcasting, where no other does
                 case = _resized(source, workload, inputs, group, size)
                 if not is_batch and _is_written_for(length, source, case):
                     break
-                yield case
-                # A length of 1 would also pass by broadcasting, where no other does.
-                if is_batch and size == others[1] and length > 1 and source.expected(case, 0):
-                    yield _resized(source, workload, inputs, group, 1)
+                if (shapes := _shapes(source, case)) is None:
+                    continue
+                takes_ragged |= size in ragged
+                if takes_ragged or is_batch or _follows(usual or [], shapes):
+                    yield case
+            if takes_ragged and length > _TINY:  # one axis after another, until all are tiny
+                case = _resized(source, workload, tiny, group, _TINY)
+                if _shapes(source, case) is not None:
+                    tiny = relocated(case.inputs)
+                    yield case
+
+
+def _shapes(source: Source, case: Case) -> list[tuple[int, ...]] | None:
+    """Of the reference's outputs, if it takes the case."""
+    want = source.expected(case, 0)
+    return [tuple(each.shape) for each in tensors_in(want.outputs)] if want else None
+
+
+def _follows(usual: list[tuple[int, ...]], shapes: list[tuple[int, ...]]) -> bool:
+    """A reference may take half a length by accident, as where a `view` merges two rows."""
+    pairs = zip(usual, shapes, strict=False)
+    return any(one[:1] == other[:1] and one != other for one, other in pairs)
 
 
 def _is_written_for(length: int, source: Source, case: Case) -> bool:

@@ -115,20 +115,33 @@ def _alike(x: Tensor) -> Tensor:
     return torch.rand(x.shape, generator=draws, dtype=x.dtype, device=x.device)
 
 
+def _scaled(by: float) -> Pattern:
+    return Pattern(f"of both signs, scaled by {by:g}", partial(_spread, by), by in (1e-3, 30))
+
+
+def _nans(x: Tensor) -> Tensor:
+    """Several, as a mask may hide one."""
+    x = _one(None, math.nan, x)
+    x.view(-1)[random.choices(range(x.numel()), k=min(12, x.numel() // 16))] = math.nan
+    return x
+
+
+# Those that other families combine with their own changes.
+SIGNED = Pattern("of both signs", _signed, alone=True)
+ZEROS = Pattern("all zeros", torch.zeros_like, alone=True)
+SMALL, LARGE, FAR_BELOW = _scaled(1e-3), _scaled(1e3), _near(-100, 1)
+
 PATTERNS = {
     "signs": [
-        Pattern("of both signs", _signed, alone=True),
+        SIGNED,
         Pattern("all negative", lambda x: _signed(x).abs_().neg_(), alone=True),
         Pattern("all positive", lambda x: _signed(x).abs_()),
     ],
     "scales": [
-        *(
-            Pattern(f"of both signs, scaled by {by:g}", partial(_spread, by), by in (1e-3, 30))
-            for by in (1e-6, 1e-3, 4, 30, 1e3)
-        ),
+        *(_scaled(1e-6), SMALL, _scaled(4), _scaled(30), LARGE),
         *(Pattern(f"scaled by {by:g}", partial(torch.mul, other=by)) for by in (0.03, 100)),
     ],
-    "offsets": [_near(5, 1), _near(-5, 1), _near(100, 1), _near(-100, 1), _near(1000, 0.1)],
+    "offsets": [_near(5, 1), _near(-5, 1), _near(100, 1), FAR_BELOW, _near(1000, 0.1)],
     "rows": [
         Pattern("in rows of unlike mean and spread", _unlike_rows, alone=True),
         Pattern("in unlike slices along every dimension", _unlike_slices),
@@ -138,7 +151,7 @@ PATTERNS = {
         Pattern("falling along every dimension", partial(_trend, False)),
     ],
     "zeros": [
-        Pattern("all zeros", torch.zeros_like, alone=True),
+        ZEROS,
         Pattern("zero in some rows", _zero_rows, alone=True),
         Pattern("zero along some lines", _zero_slices),
         Pattern("in small whole numbers", lambda x: torch.randn_like(x).mul_(2).round_()),
@@ -154,7 +167,7 @@ PATTERNS = {
         Pattern("-inf in places", partial(_sprinkled, -math.inf, 1 / 16)),
         Pattern("holding one -inf", partial(_one, None, -math.inf), alone=True),
         Pattern("holding one inf", partial(_one, None, math.inf), alone=True),
-        Pattern("holding one NaN", partial(_one, None, math.nan), alone=True, has_nan=True),
+        Pattern("holding a few NaNs", _nans, alone=True, has_nan=True),
     ],
 }
 
@@ -180,11 +193,11 @@ def cases(family: str, source: Source) -> Iterator[Case]:
                 yield _case(source, workload, None, ranged)
 
 
-def redraw(source: Source, inputs: list[Any]) -> list[Any]:
-    """The same tensors, with values of both signs."""
+def redraw(source: Source, inputs: list[Any], pattern: Pattern = SIGNED) -> list[Any]:
+    """The same tensors, with other values."""
     for name, tensor in source.tensors(inputs).items():
         if is_float(tensor) and not is_mask(name, tensor):
-            _write(source, name, tensor, PATTERNS["signs"][0])
+            _write(source, name, tensor, pattern)
     return inputs
 
 
