@@ -19,6 +19,8 @@ MOST_SECONDS = 10
 RECORDED = ROOT / "campaigns/operators"
 LANGUAGES = {"copy": "cuda", "scale": "gluon"}
 # The reference is the driver's own copy, which a kernel can only equal, and only when it is large.
+# Their last patches trade time on the host for time on the GPU, as suits a decode step's graph.
+IN_A_GRAPH = ("matmul", "decode_attention")
 AXES = {"copy": ("--axis", "rows=16384")}
 
 
@@ -26,7 +28,8 @@ def workspace(folder: Path) -> Clone:
     language = LANGUAGES.get(folder.name, "triton")
     Clone(ROOT).autocuda("new", folder, "--from", folder.name, "--language", language)
     made, layout = Clone(folder), folder / "project-layout.md"
-    layout.write_text(layout.read_text().replace("compile: true", "compile: false"))
+    declared = "\n    declare: {graph: true}" if folder.name in IN_A_GRAPH else ""
+    layout.write_text(layout.read_text().replace("compile: true}", "compile: false}" + declared))
     made.commit(layout.name, "Leave torch.compile to the suite")
     return made
 
@@ -38,7 +41,7 @@ def tensor_instructions(made: Clone) -> set[str]:
 
 def replay(made: Clone, export: Path | None) -> bool:
     name = made.root.name
-    made.autocuda("start", *AXES.get(name, ()))
+    made.autocuda("start", "--unchecked", *AXES.get(name, ()))
     trials, seconds = made.timed("replay", RECORDED / name)
     [best] = (RECORDED / name).glob("best.*")
     met = (made.root / f"solution{best.suffix}").exists() and bool(trials[-1]["commit"])

@@ -23,6 +23,8 @@ Sampler = Callable[[Sequence[str]], Round]
 FEWEST_ROUNDS = 3
 _FIRST_STAGE_SHARE = 2 / 3  # of the time budget
 _RUNS_TO_KEEP = 30  # miss what happens in a tenth of the runs 1 time in 20
+# A gain under this is one that rare slow runs could undo. It gets these, however long they take.
+_SMALL_GAIN, _RUNS_FOR_A_SMALL_GAIN = 0.5, 45
 
 
 @dataclass(frozen=True)
@@ -241,7 +243,8 @@ class Contest:
         margin = math.expm1(min(samples.usual().overall.gain, math.log(2)))
         until = self.clock() + plan.search_seconds
         while (count := len(samples.earlier + samples.rounds)) < most and self.clock() < deadline:
-            if self.clock() >= until:  # only a keep that is in doubt is worth more time
+            has_enough = margin >= _SMALL_GAIN or count >= _RUNS_FOR_A_SMALL_GAIN
+            if has_enough and self.clock() >= until:  # only a keep in doubt is worth more time
                 if self._final().status != "unchanged":
                     break
             elif round(count * margin) >= _RUNS_TO_KEEP and not samples.slow_runs(
