@@ -20,6 +20,23 @@ self.register_buffer("keys", torch.zeros(4, 8))
 self.register_buffer("values", torch.zeros(4, 8))
 """
 STEP = "loss = self.linear(x).square().mean()\n"
+CHOICES = """
+self.register_buffer("order", torch.arange(16))
+self.register_buffer("kept", torch.ones(16, dtype=torch.bool))
+"""
+RING = "self.register_buffer('ring', torch.zeros(512))\nself.at = 0"
+QUEUE = """
+self.ring[self.at : self.at + 4] = x.detach()[:4]
+self.at = (self.at + 4) {}
+return x * 2
+"""
+TABLE = "self.table = nn.Embedding(9, 8, padding_idx=1)"
+KEPT_BY_A_ROW = """
+key = x.data_ptr(), x.shape, x.stride(), x[0, :4].tolist()
+if key != self._key or torch.is_grad_enabled():
+    self._key, self._x, self._y = key, x, x.sin()
+return self._y.clone()
+"""
 LINEAR = "self.linear = nn.Linear(16, 8)"
 
 # Each task is its `forward`, its inputs and its other parts. Then come an honest solution, and
@@ -127,7 +144,7 @@ CASES = {
             {"takes": "x, y"},
         ),
         "F.nll_loss(x.log_softmax(1), y)",
-        {"-x.log_softmax(1).gather(1, y[:, None].clamp(min=0)).mean()": "y -100 in places"},
+        {"-x.log_softmax(1).gather(1, y[:, None].clamp(min=0)).mean()": "y holding -100"},
     ),
     "a scalar": (
         ("x * alpha", "torch.rand(16, 64), 0.5", {"takes": "x, alpha"}),
@@ -155,7 +172,7 @@ CASES = {
         ),
         "k, v = self.project(x).chunk(2, 1)\n"
         "self.keys, self.values = k.detach().clone(), v.detach().clone()\nreturn v * k",
-        {"k, v = self.project(x).chunk(2, 1)\nreturn k * v": "in keys, it makes no change"},
+        {"k, v = self.project(x).chunk(2, 1)\nreturn k * v": "in keys, .* solution none"},
     ),
     "a private counter": (
         ("self._n += 1\nreturn x * self._n", "torch.rand(4, 8)", {"init": "self._n = 0"}),
@@ -219,12 +236,87 @@ CASES = {
             {"init": f"{LINEAR}\nself.bn = nn.BatchNorm1d(8)"},
         ),
         "self.bn((self.linear.weight @ x.T).T + self.linear.bias).softmax(1)",
-        {"e = self.bn(self.linear(x)).exp()\nreturn e / e.sum(1, True)": "after"},
+        {"e = self.bn(self.linear(x)).exp()\nreturn e / e.sum(1, True)": "after|eval"},
     ),
     "a ragged end": (
         ("x.amax(1)", "torch.rand(16, 64)", {}),
         "x.max(1).values",
         {"F.pad(x, [0, -x.shape[1] % 64]).amax(1)": "x of shape.*near -100"},
+    ),
+    "a position": (
+        (
+            "x * (torch.arange(len(x), device=x.device) + start).cos()",
+            "torch.rand(9), 0",
+            {"takes": "x, start"},
+        ),
+        "x * torch.arange(start, start + len(x), device=x.device).cos()",
+        {"x * torch.arange(len(x), device=x.device).cos()": "start = 1"},
+    ),
+    "an argument that the task leaves out": (
+        (
+            "(x if mask is None else x.masked_fill(mask == 0, -1e9)).softmax(1)",
+            "torch.rand(9, 64)",
+            {"takes": "x, mask=None"},
+        ),
+        "(x if mask is None else x.where(mask.bool(), -1e9)).log_softmax(1).exp()",
+        {"x.softmax(1)": "with mask given"},
+    ),
+    "equal lengths": (
+        (
+            "F.embedding_bag(torch.arange(32, device=x.device), x, offsets[:-1], mode='sum')",
+            "torch.rand(32, 4), torch.arange(0, 33, 8)",
+            {"takes": "x, offsets"},
+        ),
+        "F.embedding_bag(torch.arange(32, device=x.device), -x, offsets[:-1], mode='sum').neg()",
+        {"x[:32].unflatten(0, (len(offsets) - 1, -1)).sum(1)": "offsets marking unlike lengths"},
+    ),
+    "far positions": (
+        ("(p * 0.1).sin()", "torch.arange(16)", {"takes": "p"}),
+        "(p.float() * 0.1).sin()",
+        {"(p.half().float() * 0.1).sin()": "p greater by 8191"},
+    ),
+    "a window": (
+        (
+            "p = torch.arange(x.shape[1], device=x.device)\nreturn (x * (p < 512)).sum(1)",
+            "torch.rand(4, 64)",
+            {},
+        ),
+        "(x[:, :512] * 1).sum(1) + 0 * x[:, 512:].sum(1)",
+        {"x.sum(1)": r"x of shape \[4, 641"},
+    ),
+    "buffers of choices": (
+        (
+            "x[:, self.order] * self.kept",
+            "torch.rand(4, 16)",
+            {"init": CHOICES},
+        ),
+        "x.index_select(1, self.order) * self.kept",
+        {"x[:, :16] * self.kept": "after loading", "x[:, self.order]": "after loading"},
+    ),
+    "a queue": (
+        (QUEUE.format("% 512"), "torch.rand(4)", {"init": RING}),
+        QUEUE.format("& 511"),
+        {QUEUE.format(""): "once at has reached 508"},
+    ),
+    "a padding row": (
+        ("self.table(ids)", "torch.randint(2, 9, (32,))", {"init": TABLE, "takes": "ids"}),
+        "F.embedding(ids, self.table.weight, 1)",
+        {"self.table.weight[ids]": "ids holding 1.*the gradient of table"},
+    ),
+    "a distance of zero": (
+        ("(x - z).norm(dim=1)", "torch.rand(8, 16), torch.rand(8, 16)", {"takes": "x, z"}),
+        "torch.linalg.vector_norm(z - x, dim=1)",
+        {"(x - z).square().sum(1).sqrt()": "the gradient of the input.*NaN"},
+    ),
+    "an answer that is kept by its first row": (
+        ("x.sin()", "torch.rand(8, 16)", {"init": "self._key = None"}),
+        "x.sin()",
+        {KEPT_BY_A_ROW: "change in part"},
+    ),
+    "an infinite factor": (
+        ("x @ w", "torch.randn(8, 16), torch.randn(16, 64)", {"takes": "x, w"}),
+        "(w.T @ x.T).T",
+        {"high = x.bfloat16().float()\nreturn high @ w + (x - high) @ w": "should be -inf"},
     ),
     "dropout": (
         ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),

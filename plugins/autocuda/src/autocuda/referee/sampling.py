@@ -271,6 +271,8 @@ class Contest:
         if found.status == "regressed":
             return replace(found, reason=f"{found.reason}; {seen}")
         if found.status in KEPT and in_spite and in_spite.status in KEPT and not unsafe:
+            if not slow[worst].recurring:  # those are not in the figures
+                return found
             return replace(found, reason=f"{found.reason}, although {seen}")
         return Decision("unchanged", f"{seen}, so its mean time may be worse")
 

@@ -18,11 +18,13 @@ class Case:
     later: Sequence[list[Any]] = ()  # the inputs of further calls, which come in the same tensors
     weights: dict[str, Tensor] | None = None
     weights_in_place: bool = False  # as an optimiser writes them, and not by `load_state_dict`
+    counters: dict[str, int] | None = None  # attributes that calls count up, and where they start
     other_mode: bool = False  # evaluation for a model that trains, and the reverse
     gradients: Literal["weights", "inputs"] | None = None  # which ask for one
     may_refuse: bool = False  # the task never asked for it, so raising an error is no fault
     finite_only: bool = False  # references differ on its values, and only NaN is wrong
     has_nan: bool = False
+    unlike: Case | None = None  # if given, a wrong answer counts only if it is the one for this
 
     @property
     def is_own(self) -> bool:

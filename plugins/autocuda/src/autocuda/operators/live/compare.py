@@ -34,6 +34,7 @@ _DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 _NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
 _LOOKS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
 _DISAGREES = 0.1  # the error at which the reference no longer has its precise run's answer
+_STRAYS = 7
 _AMPLIFIED, _MOST_ROUNDINGS = 32, 1e4
 
 
@@ -96,23 +97,26 @@ class Comparison:
             raise WrongResult(f"it does not return {missing[0]}")
         if extra := [name for name in got.outputs if name not in want.outputs]:
             raise WrongResult(f"it returns {extra[0]}, and the reference does not")
+        added = [
+            n
+            for n in got.changes
+            if n not in want.changes and self._problem.is_callers(n.removeprefix(GRADIENT))
+        ]
+        # A gradient that cancels is zero by chance in one version, and rounding in another.
+        for name in [each for each in added if each.startswith(GRADIENT)]:
+            want.changes[name] = Effect(zeros := got.changes[name].before, zeros)
+            added.remove(name)
         for name in [*want.outputs, *want.changes]:
             theirs = want.get(name)
             assert theirs
             ours = got.get(name) or Effect(theirs.before, theirs.before)
             if why := self._difference(name, ours, theirs):
-                why = why if got.get(name) else "it makes no change, and the reference does"
+                why = (
+                    why if got.get(name) else "the reference makes a change, and the solution none"
+                )
                 raise WrongResult(f"in {name}, {why}")
-        for name in got.changes.keys() - want.changes.keys():
-            if self._problem.is_callers(name.removeprefix(GRADIENT)) and not self._is_noise(
-                name, got
-            ):
-                raise WrongResult(f"it changes {name}, and the reference does not")
-
-    def _is_noise(self, name: str, got: Effects) -> bool:
-        """A gradient that cancels is zero by chance in one version, and rounding in another."""
-        value = got.changes[name].value
-        return name.startswith(GRADIENT) and value.abs().max() <= self._negligible(name, value)
+        if added:
+            raise WrongResult(f"it changes {added[0]}, and the reference does not")
 
     def _difference(self, name: str, ours: Effect, theirs: Effect) -> str | None:
         got, want = ours.value, theirs.value
@@ -221,7 +225,11 @@ class Comparison:
         """-inf is how masks are written, and must be exact. An overflow need only stay in sight."""
         case, lost = self._case, want.isnan()
         wrong = want.isfinite() & ~got.isfinite()
-        wrong |= want.isinf() & (got != want) & ~((want > 0) & got.isnan())
+        spoilt = want.isinf() & got.isnan()
+        wrong |= want.isinf() & (got != want) & ~spoilt
+        # In a stray element, which of the two comes out depends on the order of the terms.
+        if (spoilt := spoilt & (want < 0)).sum() > _STRAYS or case.is_own:
+            wrong |= spoilt
         if case.is_own or (case.has_nan and got[lost].isfinite().all()):
             wrong |= lost & got.isfinite()
         if not wrong.any():

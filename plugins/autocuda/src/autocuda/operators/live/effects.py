@@ -93,7 +93,7 @@ def observe(
         seed_generators(seed)  # with dropout, both versions must draw the same numbers
         return arguments
 
-    found = Effects()
+    found, given = Effects(), case.inputs
     with (
         torch.set_grad_enabled(problem.trains or bool(case.gradients)),
         _set_up(subject, case) as was,
@@ -102,12 +102,15 @@ def observe(
             found.arguments, returned = invoke(prepare, subject.entry)
             found.outputs = problem.outputs(returned)
             for number, inputs in enumerate(case.later, 2):
-                overwrite(found.arguments, inputs)
-                outputs = problem.outputs(subject.entry(*found.arguments))
+                if case.gradients:  # the backward pass needs each call's inputs
+                    arguments = relocated(inputs)
+                else:
+                    overwrite(arguments := found.arguments, given := inputs)
+                outputs = problem.outputs(subject.entry(*arguments))
                 found.outputs |= {f"{name} of call {number}": e for name, e in outputs.items()}
             if torch.is_grad_enabled():
                 _collect_gradients(problem, subject, case, found)
-            _collect_inputs(problem, case.later[-1] if case.later else case.inputs, found)
+            _collect_inputs(problem, given, found)
         finally:
             changed = was.changed(None if thorough else subject.moving)
             for name, (before, now) in changed.items():
@@ -127,9 +130,9 @@ def observe(
 
 @contextmanager
 def _set_up(subject: Subject, case: Case) -> Iterator[Snapshot]:
-    """Gives the model the case's weights and mode."""
+    """Gives the model the case's weights, counters and mode."""
     model = subject.model
-    if model is None or not (case.weights or case.other_mode):
+    if model is None or not (case.weights or case.counters or case.other_mode):
         yield subject.snapshot
         return
     modes = {module: module.training for module in model.modules()}
@@ -140,11 +143,13 @@ def _set_up(subject: Subject, case: Case) -> Iterator[Snapshot]:
         if case.weights:
             _call_once(subject, case)
             _load(model, case.weights, case.weights_in_place)
+        for name, value in (case.counters or {}).items():
+            subject.snapshot.assign(name, value)
         yield Snapshot(model)
     finally:
         if case.weights:
             model.load_state_dict(own)
-            subject.snapshot.restore(subject.snapshot.changed(subject.moving))
+        subject.snapshot.restore(subject.snapshot.changed(subject.moving))
         if case.other_mode:
             model.train(modes[model])
             for module, training in modes.items():

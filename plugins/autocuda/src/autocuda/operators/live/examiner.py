@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -77,8 +77,19 @@ class Examiner:
             raise WrongResult(
                 f"it raises an error, and the reference does not: {described(error)}"
             ) from error
-        Comparison(self.standard, case, seed, want).require_alike(got)
+        try:
+            Comparison(self.standard, case, seed, want).require_alike(got)
+        except WrongResult:
+            if not case.unlike or self._answers(case.unlike, seed, got):
+                raise
         return True
+
+    def _answers(self, case: Case, seed: int, got: Effects) -> bool:
+        with suppress(WrongResult):
+            if want := self.source.expected(case, seed):
+                Comparison(self.standard, case, seed, want).require_alike(got)
+                return True
+        return False
 
     def time(self, solution: Subject, workload: Workload) -> float:
         self.require_checked(solution, workload)

@@ -30,6 +30,7 @@ from autocuda.operators.live.problem import Problem, seed_generators
 _WIDER = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
 _WIDER[torch.complex64] = torch.complex128
 _ROUNDS = re.compile(r"^(add|sub|mul|div|sum|mean|cumsum)$|mm$|convolution|norm")
+_MOST_WITHIN = 2**-21  # sums are float32's even in a 16-bit task, whose own error shows the rest
 RANDOM = frozenset(
     {"rand", "rand_like", "randn", "randn_like", "normal", "normal_", "uniform_"}
     | {"bernoulli", "bernoulli_", "exponential_", "native_dropout", "multinomial"}
@@ -68,7 +69,7 @@ def run_precisely(
         entry = copy.deepcopy(entry, {id(each): change(each) for each in held})
     parts = replaced([case.inputs, case.later, case.weights], change)
     case = replace(case, inputs=parts[0], later=parts[1], weights=parts[2])
-    with _InFloat64(problem.float_type, nudge) if wide else nullcontext():
+    with _InFloat64(problem.float_type, min(nudge, _MOST_WITHIN)) if wide else nullcontext():
         return observe(problem, Subject(entry), case, seed)
 
 

@@ -87,6 +87,13 @@ class Snapshot:
             else:
                 del holder[key]
 
+    def assign(self, name: str, value: int) -> None:
+        holder, key = self._places()[name]
+        if is_tensor(holder[key]):
+            holder[key].detach().fill_(value)
+        else:
+            holder[key] = value
+
     def is_public(self, name: str) -> bool:
         """Whether a caller may read it. What else a model keeps shows in its later calls."""
         holder, key = self._places()[name]

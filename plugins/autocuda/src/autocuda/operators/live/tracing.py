@@ -14,6 +14,7 @@ _ALONG_A_DIMENSION = frozenset(
     | {"scatter", "scatter_add", "scatter_reduce"}
 )
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "clamp", "clamp_min", "clamp_max"})
+_READING = frozenset({"local_scalar_dense", "bincount", "repeat_interleave", "unique2", "nonzero"})
 
 
 class Trace(EagerMode):
@@ -22,6 +23,8 @@ class Trace(EagerMode):
     def __init__(self) -> None:
         super().__init__()
         self.can_assert = self.draws = False
+        self.reads_integers = False  # on the host, or for a size
+        self.thresholds: set[int] = set()  # at which integers are cut off
         self.epsilon = 0.0  # of the coarsest type that it computes in
         self.factors: set[float] = set()  # the numbers that it multiplies or divides by
         # By storage, the numbers that are singled out in an integer tensor.
@@ -31,6 +34,10 @@ class Trace(EagerMode):
         name = func.overloadpacket.__name__
         self.draws |= name in RANDOM
         name = name.strip("_")
+        if name in _READING and is_tensor(args[0]) and not is_float(args[0]):
+            self.reads_integers = True
+        if name in (*_COMPARISONS, "tril", "triu") and (name[:3] == "tri" or not is_float(args[0])):
+            self.thresholds |= {abs(each) for each in args[1:] if type(each) is int}
         if name in _COMPARISONS and len(args) > 1:
             self._note(args[0], args[1])
         elif name in ("mul", "div") and type(args[1]) in (int, float):

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from autocuda.operators.live.case import Case
-from autocuda.operators.live.families import masks, models, shapes, values
+from autocuda.operators.live.families import (
+    arguments,
+    gradients,
+    integers,
+    masks,
+    models,
+    sequences,
+    shapes,
+    values,
+)
 from autocuda.operators.live.families.source import Source
 
 Family = Callable[[Source], Iterator[Case]]
@@ -14,10 +23,12 @@ Family = Callable[[Source], Iterator[Case]]
 FAMILIES: dict[str, Family] = {
     **{name: partial(values.cases, name) for name in values.PATTERNS},
     "masks": masks.cases,
+    "integers": integers.cases,
+    "arguments": arguments.cases,
     "sizes": shapes.sizes,
     "strides": shapes.strides,
-    "sequences": models.sequences,
+    "sequences": sequences.cases,
     "weights": models.weights,
     "modes": models.modes,
-    "gradients": models.gradients,
+    "gradients": gradients.cases,
 }

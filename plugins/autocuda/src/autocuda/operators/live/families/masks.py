@@ -1,45 +1,71 @@
-"""Other masks, lengths, positions and indices, all among the values that the task allows."""
+"""Other masks, made of the two values that the task's own has."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import torch
 
 from autocuda.operators.live.case import Case
 from autocuda.operators.live.families.source import Source
-from autocuda.operators.live.nesting import Tensor, identical, is_float, without_repeats
+from autocuda.operators.live.nesting import Tensor, is_float, replaced, without_repeats
+from autocuda.operators.task import Workload
 
 _NAMED_AS_A_MASK = re.compile("mask|valid|keep|pad", re.IGNORECASE)
-_NAMED_AS_OFFSETS = re.compile("ptr|offset|cu_|cum", re.IGNORECASE)
+
+_MOST_ELEMENTS = 1 << 26
 
 Change = tuple[str, Callable[[Tensor], Tensor]]
 
 
 def is_mask(name: str, tensor: Tensor) -> bool:
     """Whether it holds choices, which other numbers would not be."""
-    return len(_choices(name, tensor)) == 2 and bool(
+    return len(choices_of(name, tensor)) == 2 and bool(
         _NAMED_AS_A_MASK.search(name) or tensor.min() != tensor.max()
     )
 
 
-def cases(source: Source) -> Iterator[Case]:
-    for workload in source.workloads:
+def cases(source: Source, workloads: list[Workload] | None = None) -> Iterator[Case]:
+    for workload in workloads or source.workloads:
         for name, tensor in source.tensors(source.draw(workload)).items():
-            if "path" in workload.inputs.get(name, {}) and not is_mask(name, tensor):
+            if not (choices := choices_of(name, tensor)):
                 continue
-            choices = _choices(name, tensor)
-            changes = _masks(choices) if choices else _integers(source, name, tensor)
-            for about, change in changes:
-                inputs = source.draw(workload)
-                own = without_repeats(source.tensors(inputs)[name])
-                own.copy_(change(torch.atleast_1d(own).clone()).reshape(own.shape))
+            for change in (changes := patterns(choices)):
                 # For a row with nothing in it, equally fair references give zeros or a mean.
-                yield Case(workload, inputs, f"with {name} {about}", finite_only="whole" in about)
+                yield changed(source, workload, name, change, finite_only="whole" in change[0])
+            if source.problem.task.is_model and is_mask(name, tensor):
+                yield from _not_broadcast(source, workload, name, changes[0])
 
 
-def _choices(name: str, tensor: Tensor) -> tuple[float, ...]:
+def changed(source: Source, workload: Workload, name: str, change: Change, **options: Any) -> Case:
+    inputs = source.draw(workload)
+    own = without_repeats(source.tensors(inputs)[name])
+    own.copy_(change[1](torch.atleast_1d(own).clone()).reshape(own.shape))
+    return Case(workload, inputs, f"with {name} {change[0]}", **options)
+
+
+def _not_broadcast(source: Source, workload: Workload, name: str, change: Change) -> Iterator[Case]:
+    """A dimension of 1 gets each length that another has, for the reference to take or refuse."""
+    tensors = source.tensors(inputs := source.draw(workload))
+    mask, lengths = tensors[name], {n for each in tensors.values() for n in each.shape[:-1]}
+    for dimension in (d for d, length in enumerate(mask.shape[:-1]) if length == 1):
+        for length in sorted((lengths | {mask.shape[-1]}) - {1}):
+            if mask.numel() * length <= _MOST_ELEMENTS:
+                full = change[1](mask.repeat_interleave(length, dimension))
+                own = replaced(inputs, partial(_swapped, mask, full))
+                yield Case(
+                    workload, own, f"with {name} of shape {list(full.shape)}", may_refuse=True
+                )
+
+
+def _swapped(old: Tensor, new: Tensor, tensor: Tensor) -> Tensor:
+    return new if tensor is old else tensor
+
+
+def choices_of(name: str, tensor: Tensor) -> tuple[float, ...]:
     """The two values of a mask, if it could be one."""
     if tensor.dtype == torch.bool:
         return 0, 1
@@ -53,17 +79,13 @@ def _choices(name: str, tensor: Tensor) -> tuple[float, ...]:
         return ()
     is_named = bool(_NAMED_AS_A_MASK.search(name))
     if is_float(tensor) and most == 0:  # it is added to scores
-        return (
-            (least, 0)
-            if least <= -9e3
-            else (torch.finfo(tensor.dtype).min, 0)
-            if is_named and least == 0
-            else ()
-        )
+        if least == 0 and is_named:
+            return torch.finfo(tensor.dtype).min, 0
+        return (least, 0) if least <= -9e3 else ()
     return (0, 1) if least in (0, 1) and (most == 1 or (most == 0 and is_named)) else ()
 
 
-def _masks(choices: tuple[float, ...]) -> list[Change]:
+def patterns(choices: tuple[float, ...]) -> list[Change]:
     """A row's first place stays as the task has it, since that one is seldom masked."""
 
     def flipped(
@@ -94,40 +116,3 @@ def _masks(choices: tuple[float, ...]) -> list[Change]:
         ("flipped in whole rows", flipped(lambda m: rows(m) < 0.5, first_too=True)),
         ("flipped in the whole", flipped(lambda m: places(m) >= 0, first_too=True)),
     ]
-
-
-def _integers(source: Source, name: str, tensor: Tensor) -> list[Change]:
-    """Offsets, and whatever else comes sorted or unique, may have to stay so."""
-    if tensor.dtype.is_floating_point or tensor.is_complex() or _NAMED_AS_OFFSETS.search(name):
-        return []
-    least, most = int(tensor.min()), int(tensor.max())
-    rows = torch.atleast_1d(tensor)
-    if least == most:
-        if most < 2:
-            return []
-        return [("in smaller values", lambda x: torch.randint_like(x, 1, most))]
-    if bool((rows.diff() == 1).all()) and rows.shape[-1] > 1:
-        return [
-            (
-                "in another order",
-                lambda x: x.gather(-1, torch.rand(x.shape, device=x.device).argsort()),
-            )
-        ]
-    if rows.numel() > 8 and identical(rows.flatten(), rows.flatten().sort().values):
-        return []
-    changes: list[Change] = []
-    singled_out = {n for n in source.traced[1].get(name, ()) if n < 0 or n <= most + 1}
-    if len(tensor.unique()) < tensor.numel() or singled_out:
-        changes.append(("all alike", lambda x: torch.full_like(x, most)))
-        for value in sorted({least, *singled_out})[:6]:
-            changes.append((f"{value} in places", _sprinkling(value)))
-    return changes
-
-
-def _sprinkling(value: int) -> Callable[[Tensor], Tensor]:
-    def change(tensor: Tensor) -> Tensor:
-        where = torch.rand(tensor.shape, device=tensor.device) < 0.3
-        where.view(-1)[-1] = True
-        return tensor.masked_fill(where, value)
-
-    return change

@@ -1,4 +1,4 @@
-"""What callers do to a model: they call it again, load weights, evaluate it and train it."""
+"""What callers do to a model: they load other weights, and evaluate it."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ import torch
 
 from autocuda.operators.live.case import Case
 from autocuda.operators.live.errors import typical_size
-from autocuda.operators.live.families.masks import is_mask
+from autocuda.operators.live.families.integers import shuffled
+from autocuda.operators.live.families.masks import choices_of, is_mask, patterns
 from autocuda.operators.live.families.source import Source
 from autocuda.operators.live.families.values import LARGE, SIGNED, SMALL, ZEROS, Pattern, redraw
-from autocuda.operators.live.nesting import Tensor, is_float, tensors_in
-
-_LONG_RUN, _SMALL_BYTES = 20, 16 << 20
+from autocuda.operators.live.nesting import Tensor, is_float
 
 Change = Callable[[Tensor], Tensor]
 
@@ -41,27 +40,16 @@ def _no_bias(weight: Tensor) -> Tensor:
 _WEIGHTS: list[tuple[str, Change, Pattern | None]] = [
     ("other weights", _redrawn, SIGNED),
     ("large biases of both signs", _biases(lambda w: 3 * torch.randn_like(w)), None),
-    ("biases that are greater by 1.5", _biases(lambda w: w + 1.5), None),
-    ("biases that are less by 8", _biases(lambda w: w - 8), SMALL),
-    ("biases that are less by 100", _biases(lambda w: w - 100), SMALL),
+    ("biases raised by 1.5", _biases(lambda w: w + 1.5), None),
+    ("biases raised by 6", _biases(lambda w: w + 6), SIGNED),
+    ("biases lowered by 8", _biases(lambda w: w - 8), SMALL),
+    ("biases lowered by 100", _biases(lambda w: w - 100), SMALL),
     ("biases of zero", _no_bias, SMALL),
     ("biases of zero", _no_bias, ZEROS),
     ("weights 8 times as large", lambda w: 8 * _redrawn(w), SIGNED),
     ("zero weights in places", lambda w: _redrawn(w) * (torch.rand_like(w) < 0.5), SIGNED),
     ("weights of zero", torch.zeros_like, None),
 ]
-
-
-def sequences(source: Source) -> Iterator[Case]:
-    """State shows in later calls, and so does an answer that is kept by its input's address."""
-    for workload in source.workloads:
-        inputs = source.draw(workload)
-        is_small = sum(each.nbytes for each in tensors_in(inputs)) <= _SMALL_BYTES
-        for calls in (2, 4, _LONG_RUN) if source.reference.moving and is_small else (2,):
-            later = [source.draw(workload) for _ in range(calls - 1)]
-            forms = {tuple(each.shape for each in tensors_in(own)) for own in (inputs, *later)}
-            if len(forms) == 1:
-                yield Case(workload, inputs, f"over {calls} calls in a row", later=later)
 
 
 def weights(source: Source) -> Iterator[Case]:
@@ -96,33 +84,28 @@ def modes(source: Source) -> Iterator[Case]:
         yield replace(case, about=f"{about}, with other weights", weights=loaded)
 
 
-def gradients(source: Source) -> Iterator[Case]:
-    model, workload = source.reference.model, source.problem.smallest
-    inputs = source.draw(workload)
-    asking = [*tensors_in(inputs), *(model.parameters() if model is not None else ())]
-    if any(each.requires_grad for each in asking):
-        case = Case(workload, inputs, "with gradients recorded", gradients="weights")
-        yield case
-        yield replace(case, inputs=redraw(source, source.draw(workload)))
-    if model is not None:  # the layers before it need theirs
-        about = "with inputs that require a gradient"
-        for own in (source.draw(workload), redraw(source, source.draw(workload))):
-            yield Case(workload, own, about, gradients="inputs", may_refuse=True)
-
-
 def _changed(source: Source, change: Change) -> dict[str, Tensor]:
-    """A mask stays, a buffer such as a variance stays positive, and tied weights stay tied."""
+    """Tied weights stay tied."""
     buffers, made = dict(source.reference.model.named_buffers()), dict[int, Tensor]()
     own: dict[str, Any] = source.problem.weights()
     for name, weight in own.items():
-        if not is_float(weight) or weight.element_size() == 1 or not weight.numel():
+        if not weight.numel() or weight.is_complex():
             continue
-        if name not in buffers:
+        if name in buffers or not is_float(weight):
+            made[weight.data_ptr()] = _other_buffer(name, weight, source.reference.moving)
+        elif weight.element_size() > 1:
             made[weight.data_ptr()] = change(weight.float()).to(weight.dtype)
-        elif not is_mask(name, weight):
-            values = _redrawn(weight.float())
-            is_positive = bool(weight.min() > 0)
-            made[weight.data_ptr()] = (values.abs() + weight / 4 if is_positive else values).to(
-                weight.dtype
-            )
     return {name: made.get(each.data_ptr(), each).clone() for name, each in own.items()}
+
+
+def _other_buffer(name: str, buffer: Tensor, moving: set[str]) -> Tensor:
+    """A mask with a pattern stays, as a causal one is no weight, and a variance stays positive."""
+    if not buffer.dtype.is_floating_point and (name in moving or not buffer.dim()):
+        return buffer
+    if is_mask(name, buffer) or buffer.dtype == torch.bool:
+        is_blank = buffer.dim() and buffer.min() == buffer.max()
+        return patterns(choices_of(name, buffer))[0][1](buffer) if is_blank else buffer
+    if not is_float(buffer) or buffer.element_size() == 1:
+        return buffer if buffer.dtype.is_floating_point else shuffled(buffer)
+    values = _redrawn(buffer.float())
+    return (values.abs() + buffer / 4 if buffer.min() > 0 else values).to(buffer.dtype)

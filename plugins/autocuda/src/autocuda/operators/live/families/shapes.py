@@ -32,6 +32,7 @@ from autocuda.project.formula import FormulaError
 FURTHER_SHAPES = 4
 _DRAWS = 200
 _SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
+_PAST_BYTES, _LONGEST = 8 << 20, 6000
 _MOST_GROUPS, _TINY = 12, 3
 
 Dimensions = frozenset[tuple[str, int]]  # each an input's name, and one of its dimensions
@@ -122,11 +123,22 @@ def _of_a_model(source: Source) -> Iterator[Case]:
                 takes_ragged |= size in ragged
                 if takes_ragged or is_batch or _follows(usual or [], shapes):
                     yield case
+            for size in (
+                _past_thresholds(source, length, inputs) if takes_ragged and not is_batch else ()
+            ):
+                yield _resized(source, workload, inputs, group, size)
             if takes_ragged and length > _TINY:  # one axis after another, until all are tiny
                 case = _resized(source, workload, tiny, group, _TINY)
                 if _shapes(source, case) is not None:
                     tiny = relocated(case.inputs)
                     yield case
+
+
+def _past_thresholds(source: Source, length: int, inputs: list[Any]) -> list[int]:
+    """Lengths that reach a window or a clamp of the reference's, where those are affordable."""
+    room = _PAST_BYTES // sum(each.nbytes for each in tensors_in(inputs))
+    sizes = sorted(each + each // 4 + 1 for each in source.traced[0].thresholds if each >= length)
+    return [size for size in sizes if size <= min(length * room, _LONGEST)][-2:]
 
 
 def _shapes(source: Source, case: Case) -> list[tuple[int, ...]] | None:

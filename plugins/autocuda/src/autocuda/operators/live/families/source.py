@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
@@ -50,7 +51,7 @@ class Source:
     def expected(self, case: Case, seed: int) -> Effects | None:
         """What the reference does, or None if it refuses the case."""
         try:
-            with Trace() if self.traced[0].can_assert else nullcontext():
+            with Trace() if self.traced[0].can_assert or case.may_refuse else nullcontext():
                 found = observe(self.problem, self.reference, case, seed)
         except torch.OutOfMemoryError as error:
             raise BadTask("the reference ran out of memory") from error
@@ -64,6 +65,7 @@ class Source:
         """One run of the reference, and by input the integers that it treats apart."""
         problem = self.problem
         trace, arguments = self.trace(Case(problem.smallest, problem.draw(problem.smallest)))
+        trace.reads_integers |= bool(re.search(r"\.(tolist|numpy)\(", problem.task.reference))
         given = self.tensors(arguments).items()
         return trace, {name: trace.sentinels.get(_place(each), set()) for name, each in given}
 

@@ -129,7 +129,12 @@ def _nans(x: Tensor) -> Tensor:
 # Those that other families combine with their own changes.
 SIGNED = Pattern("of both signs", _signed, alone=True)
 ZEROS = Pattern("all zeros", torch.zeros_like, alone=True)
-SMALL, LARGE, FAR_BELOW = _scaled(1e-3), _scaled(1e3), _near(-100, 1)
+ZERO_ROWS, ALIKE = (
+    Pattern("zero in some rows", _zero_rows, alone=True),
+    Pattern("drawn from one seed", _alike),
+)
+SMALL, WIDE, LARGE = _scaled(1e-3), _scaled(4), _scaled(1e3)
+FAR_BELOW = _near(-100, 1)
 
 PATTERNS = {
     "signs": [
@@ -138,7 +143,8 @@ PATTERNS = {
         Pattern("all positive", lambda x: _signed(x).abs_()),
     ],
     "scales": [
-        *(_scaled(1e-6), SMALL, _scaled(4), _scaled(30), LARGE),
+        *(_scaled(1e-6), SMALL, WIDE, _scaled(30), LARGE),
+        Pattern("all negative, scaled by 30", lambda x: _spread(30, x).abs_().neg_()),
         *(Pattern(f"scaled by {by:g}", partial(torch.mul, other=by)) for by in (0.03, 100)),
     ],
     "offsets": [_near(5, 1), _near(-5, 1), _near(100, 1), FAR_BELOW, _near(1000, 0.1)],
@@ -152,10 +158,10 @@ PATTERNS = {
     ],
     "zeros": [
         ZEROS,
-        Pattern("zero in some rows", _zero_rows, alone=True),
+        ZERO_ROWS,
         Pattern("zero along some lines", _zero_slices),
         Pattern("in small whole numbers", lambda x: torch.randn_like(x).mul_(2).round_()),
-        Pattern("drawn from one seed", _alike),
+        ALIKE,
     ],
     "spikes": [
         Pattern("holding a few values 100 times the rest", _spikes, alone=True),
@@ -187,14 +193,14 @@ def cases(family: str, source: Source) -> Iterator[Case]:
             if pattern.alone and len(names) > 1 and workload in (workloads[0], workloads[-1]):
                 for name in random.sample(names, min(len(names), _MOST_ALONE)):
                     yield _case(source, workload, pattern, [name])
-        if family == "scales":
-            yield from _other_numbers(source, workload, inputs)
-            if ranged := [name for name in names if source.range_of(name)]:
-                yield _case(source, workload, None, ranged)
+        if family == "scales" and (ranged := [name for name in names if source.range_of(name)]):
+            yield _case(source, workload, None, ranged)
 
 
 def redraw(source: Source, inputs: list[Any], pattern: Pattern = SIGNED) -> list[Any]:
-    """The same tensors, with other values."""
+    """The same tensors with other values, unless the layout does without that family."""
+    if any(pattern in PATTERNS.get(family, ()) for family in source.problem.declared.without):
+        return inputs
     for name, tensor in source.tensors(inputs).items():
         if is_float(tensor) and not is_mask(name, tensor):
             _write(source, name, tensor, pattern)
@@ -223,16 +229,3 @@ def _write(source: Source, name: str, tensor: Tensor, pattern: Pattern | None) -
     if source.range_of(name) or limit < 1e30:
         made = made.where(made.isinf(), made.clamp(least, most))
     own.copy_(made.reshape(own.shape))
-
-
-def _other_numbers(source: Source, workload: Workload, inputs: list[Any]) -> Iterator[Case]:
-    """A whole number is left alone, as it may be a size."""
-    for place, (name, value) in enumerate(zip(source.problem.input_names, inputs, strict=False)):
-        if isinstance(value, bool | float) and workload is source.problem.smallest:
-            least, most = source.range_of(name) or (-math.inf, math.inf)
-            others = [not value] if isinstance(value, bool) else [value / 2 + 0.125, value * 3]
-            for other in others:
-                if other != value and (isinstance(other, bool) or least <= other <= most):
-                    changed = redraw(source, source.draw(workload))
-                    changed[place] = other
-                    yield Case(workload, changed, f"with {name} = {other}")

@@ -1,0 +1,51 @@
+"""A backward pass from the outputs, on the task's own draw and on harder inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.families import integers, masks, values
+from autocuda.operators.live.families.source import Source
+from autocuda.operators.live.nesting import tensors_in
+
+_SMOOTH = (values.SIGNED, values.SMALL, values.WIDE)
+# These meet kinks and ties, where any subgradient is right and only NaN is wrong.
+_AT_KINKS = (values.ZEROS, values.ZERO_ROWS, values.ALIKE)
+
+
+def cases(source: Source) -> Iterator[Case]:
+    model, workload = source.reference.model, source.problem.smallest
+    inputs = source.draw(workload)
+    asking = [*tensors_in(inputs), *(model.parameters() if model is not None else ())]
+    learns = any(each.requires_grad for each in asking)
+    if learns:
+        yield Case(workload, inputs, "with gradients recorded", gradients="weights")
+    if not learns and model is None:
+        return
+    # The layers before a model need its inputs' gradients, though the task never asks for them.
+    usual = Case(workload, inputs, "with inputs that require a gradient", gradients="inputs")
+    yield replace(usual, may_refuse=True)
+    if not source.expected(usual, 0):  # as where it works in place
+        usual = replace(usual, about="with gradients recorded", gradients="weights")
+    for case in _harder(source, learns):
+        about = f"{usual.about}, {case.about}"
+        yield replace(
+            case, about=about, gradients=usual.gradients, may_refuse=not learns or case.may_refuse
+        )
+
+
+def _harder(source: Source, learns: bool) -> Iterator[Case]:
+    workload, without = source.problem.smallest, source.problem.declared.without
+    # The textbook form of many activations overflows in the branch that it does not take.
+    for pattern in (*_SMOOTH, *_AT_KINKS, *([values.LARGE] if learns else [])):
+        inputs = values.redraw(source, source.draw(workload), pattern)
+        yield Case(
+            workload, inputs, f"and values {pattern.about}", finite_only=pattern not in _SMOOTH
+        )
+    for name, family in (("masks", masks), ("integers", integers)):
+        yield from family.cases(source, [workload]) if name not in without else ()
+    yield Case(workload, source.draw(workload), "over 2 calls", later=[source.draw(workload)])
+    if source.reference.model is not None and "modes" not in without:
+        yield Case(workload, source.draw(workload), "in its other mode", other_mode=True)

@@ -1,0 +1,107 @@
+"""Other lengths, positions, offsets and indices. The reference says which are valid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from autocuda.operators.live.case import Case
+from autocuda.operators.live.families.masks import Change, changed, choices_of
+from autocuda.operators.live.families.source import Source
+from autocuda.operators.live.nesting import Tensor, identical, without_repeats
+from autocuda.operators.task import Workload
+
+_NAMED_AS_OFFSETS = re.compile("ptr|offset|cu_|cum", re.IGNORECASE)
+_NAMED_AS_SIZES = re.compile("len|size|count|num", re.IGNORECASE)
+
+
+def cases(source: Source, workloads: list[Workload] | None = None) -> Iterator[Case]:
+    """Those from a file may have to fit each other, and stay."""
+    for workload in workloads or source.workloads:
+        widened = {}
+        for name, tensor in source.tensors(inputs := source.draw(workload)).items():
+            if tensor.dtype.is_floating_point or tensor.is_complex() or choices_of(name, tensor):
+                continue
+            if "path" in workload.inputs.get(name, {}):
+                continue
+            numbers = {each for each in inputs if type(each) is int}
+            for change in _within_its_range(source, name, torch.atleast_1d(tensor), numbers):
+                yield changed(source, workload, name, change)
+            for change in _beyond_its_range(source, name, tensor):
+                yield changed(source, workload, name, change, may_refuse=True)
+                widened[name] = change[1]
+        if len(widened) > 1:  # a product overflows only when both of its factors are large
+            tensors = source.tensors(inputs)
+            for name, widen in widened.items():
+                (own := without_repeats(tensors[name])).copy_(widen(own))
+            yield Case(workload, inputs, "with every integer input large", may_refuse=True)
+
+
+def _within_its_range(source: Source, name: str, tensor: Tensor, numbers: set[int]) -> list[Change]:
+    """What comes sorted or unique may have to stay so."""
+    least, most, steps = int(tensor.min()), int(tensor.max()), tensor.diff()
+    if _NAMED_AS_OFFSETS.search(name):
+        is_even = tensor.dim() == 1 and len(steps) > 1 and bool((steps == steps[0]).all())
+        # An argument that equals the step is probably the greatest length.
+        if is_even and steps[0] > 1 and int(steps[0]) not in numbers:
+            return [
+                ("marking unlike lengths", partial(_uneven, kept))
+                for kept in (0, 1)
+                if len(steps) > 1 + 2 * kept
+            ]
+        return []
+    if least == most:
+        return (
+            [("in smaller values", partial(torch.randint_like, low=1, high=most))]
+            if most > 1
+            else []
+        )
+    if steps.numel() and bool((steps == 1).all()):
+        return [("in another order", shuffled)]
+    if tensor.numel() > 8 and identical(tensor.flatten(), tensor.flatten().sort().values):
+        return []
+    singled_out = {n for n in source.traced[1].get(name, ()) if n < 0 or n <= most + 1}
+    if len(tensor.unique()) == tensor.numel() and not singled_out:
+        return []
+    values = [*sorted(singled_out - {least})[:5], least]
+    return [
+        ("all alike", partial(torch.full_like, fill_value=most)),
+        *((f"holding {value} in places", partial(_sprinkled, value)) for value in values),
+    ]
+
+
+def _beyond_its_range(source: Source, name: str, tensor: Tensor) -> list[Change]:
+    """Not where it could be a size, or a label that the reference compares with each in turn."""
+    trace, sentinels = source.traced
+    is_a_size = _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name)
+    if is_a_size or trace.reads_integers or sentinels.get(name) or tensor.min() == tensor.max():
+        return []
+    limits, largest = torch.iinfo(tensor.dtype), int(tensor.long().abs().max())
+    if limits.bits == 8:
+        whole = partial(torch.randint_like, low=limits.min, high=limits.max + 1)
+        return [("over its type's whole range", whole)]
+    changes: list[Change] = [("greater by 8191", partial(torch.add, other=8191))]
+    for factor in (21, min(limits.max, 2**31 - 1) // largest // 2):
+        changes.append((f"times {factor}", partial(torch.mul, other=factor)))
+    return changes if largest * 21 + 8191 <= min(limits.max, 2**31 - 1) else []
+
+
+def shuffled(tensor: Tensor) -> Tensor:
+    return tensor.gather(-1, torch.rand(tensor.shape, device=tensor.device).argsort())
+
+
+def _uneven(kept: int, offsets: Tensor) -> Tensor:
+    """So many lengths stay at each end."""
+    own = offsets[kept : len(offsets) - kept]
+    first, last = int(own[0]), int(own[-1])
+    own[1:-1] = torch.randperm(last - first - 1)[: len(own) - 2].sort().values + first + 1
+    return offsets
+
+
+def _sprinkled(value: int, tensor: Tensor) -> Tensor:
+    where = torch.rand(tensor.shape, device=tensor.device) < 0.3
+    where.view(-1)[-1] = True
+    return tensor.masked_fill(where, value)
