@@ -318,6 +318,20 @@ CASES = {
         "(w.T @ x.T).T",
         {"high = x.bfloat16().float()\nreturn high @ w + (x - high) @ w": "should be -inf"},
     ),
+    "a reference that ignores strides": (
+        ("x.as_strided(x.shape, (x.shape[1], 1)) * 2", "torch.randn(32, 64)", {}),
+        "x * 2",
+        {"x.flip(0) * 2": "in the output"},
+    ),
+    "a hidden state": (
+        (
+            "self.h = (x + self.h.to(x.device).detach()).tanh()\nreturn self.h * 2",
+            "torch.rand(4, 8)",
+            {"init": "self.h = torch.ones(4, 8)"},
+        ),
+        "self.h = (self.h.detach().to(x) + x).tanh()\nreturn self.h + self.h",
+        {"(x + self.h.to(x.device)).tanh() * 2": "in h, "},
+    ),
     "dropout": (
         ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),
         "F.dropout(1 / (-x).exp(), 0.3, self.training)",

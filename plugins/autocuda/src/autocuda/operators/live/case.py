@@ -24,6 +24,7 @@ class Case:
     may_refuse: bool = False  # the task never asked for it, so raising an error is no fault
     finite_only: bool = False  # references differ on its values, and only NaN is wrong
     has_nan: bool = False
+    equivalent: Case | None = None  # the same values, whose answer is right for this one too
     unlike: Case | None = None  # if given, a wrong answer counts only if it is the one for this
 
     @property

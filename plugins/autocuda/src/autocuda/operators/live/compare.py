@@ -308,7 +308,8 @@ class Comparison:
 
     def _precisely(self, nudge: float) -> Effects | None:
         try:
-            return run_precisely(self._problem, self._case, self._seed, nudge, self._is_wide)
+            with Trace():
+                return run_precisely(self._problem, self._case, self._seed, nudge, self._is_wide)
         except torch.OutOfMemoryError:
             raise
         except Exception:  # as where a nudge takes a probability past 1

@@ -218,6 +218,7 @@ def _differences(before: Leaves, now: Leaves, apart: bool = False) -> dict[str, 
         value: Any = now.get(name)
         if not identical(old, value):
             alike = is_tensor(old) and is_tensor(value) and old.shape == value.shape
+            old = old.to(value.device) if alike else old
             own = value.detach().clone() if apart and is_tensor(value) else value
             found[name] = Effect(own, old if alike else None)
     return found

@@ -80,6 +80,8 @@ class Examiner:
         try:
             Comparison(self.standard, case, seed, want).require_alike(got)
         except WrongResult:
+            if case.equivalent and self._answers(case.equivalent, seed, got):
+                return True  # it is the reference that reads past the strides
             if not case.unlike or self._answers(case.unlike, seed, got):
                 raise
         return True

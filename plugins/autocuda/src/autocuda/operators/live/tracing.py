@@ -44,11 +44,15 @@ class Trace(EagerMode):
             self.factors.add(args[1])
         elif name in _ALONG_A_DIMENSION:
             self._require(args[2], 0, args[0].size(args[1]) - 1 if args[0].dim() else 0)
-        elif name in ("embedding", "embedding_bag", "embedding_bag_forward_only"):
+        elif name == "embedding":
             self._require(args[1], 0, len(args[0]) - 1)
-            self._note(
-                args[1], args[2] if len(args) > 2 and name == "embedding" and args[2] >= 0 else None
-            )
+            self._note(args[1], args[2] if len(args) > 2 and args[2] >= 0 else None)
+        elif name in ("embedding_bag", "embedding_bag_forward_only"):
+            self._require(args[1], 0, len(args[0]) - 1)
+            self._require(args[2][:1], 0, 0)
+            self._require(args[2].diff(append=args[2].new_tensor([len(args[1])])), 0, len(args[1]))
+        elif name == "take":
+            self._require(args[1], -args[0].numel(), args[0].numel() - 1)
         elif name in ("index", "index_put", "index_put_impl"):
             self._require_indices(args[0], args[1])
         elif name in ("nll_loss_forward", "nll_loss2d_forward"):
@@ -71,12 +75,13 @@ class Trace(EagerMode):
         return made
 
     def _require_attention(self, query: Tensor, key: Tensor, value: Tensor) -> None:
-        """Its kernels read past a shorter tensor, and differ on scores that are not finite."""
+        """Its kernels do not check their shapes, and differ on scores that are not finite."""
         limit = torch.finfo(query.dtype).max
         self._require(query, -limit, limit)
         self._require(key, -limit, limit)
-        if key.shape[:-1] != value.shape[:-1] or len(query) != len(key):
-            raise ValueError("the keys and the values differ in shape")
+        fits = key.shape[:-1] == value.shape[:-1] and not query.shape[-3] % key.shape[-3]
+        if not fits or (len(query), query.shape[-1]) != (len(key), key.shape[-1]):
+            raise ValueError("the queries, the keys and the values do not fit each other")
 
     def _require_indices(self, tensor: Tensor, indices: list[Tensor | None]) -> None:
         dimension = 0

@@ -204,19 +204,22 @@ def _resized(
 
 
 def strides(source: Source) -> Iterator[Case]:
-    """Random numbers are dealt out in memory's order, so a task that draws any has none."""
+    """Random numbers are dealt out in memory's order, so a task that draws any has none.
+
+    Every start stays aligned, as PyTorch's own attention faults on one that is not.
+    """
     if source.traced[0].draws:
         return
     layouts: dict[str, Callable[[Tensor], Tensor]] = {
         "a slice of a wider tensor": _sliced,
         "transposed in memory": _transposed,
         "every second element of a tensor": _stepped,
-        "one element off its alignment": _shifted,
     }
     for workload in source.workloads:
         for about, lay_out in layouts.items():
-            inputs = replaced(source.draw(workload), partial(_laid_out, lay_out))
-            yield Case(workload, inputs, f"with each input {about}", may_refuse=True)
+            dense = Case(workload, source.draw(workload), f"with each input {about}")
+            inputs = replaced(dense.inputs, partial(_laid_out, lay_out))
+            yield replace(dense, inputs=inputs, may_refuse=True, equivalent=dense)
 
 
 def _laid_out(room: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
@@ -245,7 +248,3 @@ def _stepped(tensor: Tensor) -> Tensor:
 
 def _transposed(tensor: Tensor) -> Tensor:
     return _room(tensor, *tensor.shape[::-1]).permute(*range(tensor.dim())[::-1])
-
-
-def _shifted(tensor: Tensor) -> Tensor:
-    return _room(tensor, tensor.numel() + 1)[1:].view(tensor.shape)

@@ -26,6 +26,7 @@ class Pattern(NamedTuple):
     make: Callable[[Tensor], Tensor]  # from its own draw, in float32 or float64
     alone: bool = False  # whether each input also gets it while the others stay
     has_nan: bool = False
+    everywhere: bool = False  # whether every workload gets it, or the smallest and the largest
 
 
 def _size(x: Tensor) -> float:
@@ -46,6 +47,7 @@ def _near(centre: float, spread: float) -> Pattern:
         f"near {centre:g}, with a spread of {spread:g}",
         lambda x: torch.empty_like(x).normal_(centre, spread),
         alone=abs(centre) == 100,
+        everywhere=centre in (-100, 1000),
     )
 
 
@@ -116,7 +118,8 @@ def _alike(x: Tensor) -> Tensor:
 
 
 def _scaled(by: float) -> Pattern:
-    return Pattern(f"of both signs, scaled by {by:g}", partial(_spread, by), by in (1e-3, 30))
+    about = f"of both signs, scaled by {by:g}"
+    return Pattern(about, partial(_spread, by), by in (1e-3, 30), everywhere=by in (1e-3, 1e3))
 
 
 def _nans(x: Tensor) -> Tensor:
@@ -127,10 +130,10 @@ def _nans(x: Tensor) -> Tensor:
 
 
 # Those that other families combine with their own changes.
-SIGNED = Pattern("of both signs", _signed, alone=True)
+SIGNED = Pattern("of both signs", _signed, alone=True, everywhere=True)
 ZEROS = Pattern("all zeros", torch.zeros_like, alone=True)
 ZERO_ROWS, ALIKE = (
-    Pattern("zero in some rows", _zero_rows, alone=True),
+    Pattern("zero in some rows", _zero_rows, alone=True, everywhere=True),
     Pattern("drawn from one seed", _alike),
 )
 SMALL, WIDE, LARGE = _scaled(1e-3), _scaled(4), _scaled(1e3)
@@ -149,7 +152,7 @@ PATTERNS = {
     ],
     "offsets": [_near(5, 1), _near(-5, 1), _near(100, 1), FAR_BELOW, _near(1000, 0.1)],
     "rows": [
-        Pattern("in rows of unlike mean and spread", _unlike_rows, alone=True),
+        Pattern("in rows of unlike mean and spread", _unlike_rows, alone=True, everywhere=True),
         Pattern("in unlike slices along every dimension", _unlike_slices),
         Pattern("in rows that lie far apart", lambda x: _signed(x) + 200 * _along(x, _rows(x))),
         Pattern("in constant rows", lambda x: _along(x, _rows(x)).expand_as(x)),
@@ -166,11 +169,13 @@ PATTERNS = {
     "spikes": [
         Pattern("holding a few values 100 times the rest", _spikes, alone=True),
         Pattern("holding a spike at the start", partial(_outweighing, 0, 1)),
-        Pattern("holding a spike at the end", partial(_outweighing, -1, 1), alone=True),
+        Pattern(
+            "holding a spike at the end", partial(_outweighing, -1, 1), alone=True, everywhere=True
+        ),
         Pattern("holding a negative spike", partial(_outweighing, None, -1)),
     ],
     "special": [
-        Pattern("-inf in places", partial(_sprinkled, -math.inf, 1 / 16)),
+        Pattern("-inf in places", partial(_sprinkled, -math.inf, 1 / 16), everywhere=True),
         Pattern("holding one -inf", partial(_one, None, -math.inf), alone=True),
         Pattern("holding one inf", partial(_one, None, math.inf), alone=True),
         Pattern("holding a few NaNs", _nans, alone=True, has_nan=True),
@@ -189,8 +194,10 @@ def cases(family: str, source: Source) -> Iterator[Case]:
             and not (family == "special" and (source.range_of(name) or tensor.element_size() == 1))
         ]
         for pattern in PATTERNS[family] if names else ():
-            yield _case(source, workload, pattern, names)
-            if pattern.alone and len(names) > 1 and workload in (workloads[0], workloads[-1]):
+            is_first, is_last = workload is workloads[0], workload is workloads[-1]
+            if is_first or is_last or pattern.everywhere:
+                yield _case(source, workload, pattern, names)
+            if pattern.alone and len(names) > 1 and (is_first or (is_last and pattern.everywhere)):
                 for name in random.sample(names, min(len(names), _MOST_ALONE)):
                     yield _case(source, workload, pattern, [name])
         if family == "scales" and (ranged := [name for name in names if source.range_of(name)]):
