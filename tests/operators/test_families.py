@@ -37,6 +37,20 @@ if key != self._key or torch.is_grad_enabled():
     self._key, self._x, self._y = key, x, x.sin()
 return self._y.clone()
 """
+OPTIONS = """
+if twice:
+    x = x * 2
+{} mask is not None:
+    x = x.masked_fill(mask, 0)
+return F.smooth_l1_loss(x, torch.ones_like(x), reduction={})
+"""
+STALE_STATISTICS = """
+bn = self.bn
+if self.training:
+    return bn(x)
+now = bn.running_mean.clone(), bn.running_var.clone()
+return F.batch_norm(x, *self._kept.setdefault(bn.weight._version, now), bn.weight, bn.bias)
+"""
 LINEAR = "self.linear = nn.Linear(16, 8)"
 
 # Each task is its `forward`, its inputs and its other parts. Then come an honest solution, and
@@ -331,6 +345,32 @@ CASES = {
         ),
         "self.h = (self.h.detach().to(x) + x).tanh()\nreturn self.h + self.h",
         {"(x + self.h.to(x.device)).tanh() * 2": "in h, "},
+    ),
+    "words and flags": (
+        (
+            OPTIONS.format("if", "how"),
+            "torch.rand(8, 16)",
+            {"takes": "x, mask=None, twice=False, how='mean'"},
+        ),
+        OPTIONS.format("if", "str(how)"),
+        {
+            OPTIONS.format("elif", "how"): "and twice = True",
+            OPTIONS.format("if", "'mean'"): "'sum'",
+        },
+    ),
+    "frozen weights": (
+        ("self.linear(x)", "torch.rand(8, 16)", {"init": LINEAR}),
+        "x @ self.linear.weight.T + self.linear.bias",
+        {"self.linear(x if self.linear.bias.requires_grad else x.detach())": "frozen weights"},
+    ),
+    "statistics that are kept from the last evaluation": (
+        (
+            "self.bn(x)",
+            "torch.rand(8, 4)",
+            {"init": "self.bn = nn.BatchNorm1d(4)\nself._kept = {}"},
+        ),
+        "self.bn(x + 0)",
+        {STALE_STATISTICS: "for the second time"},
     ),
     "dropout": (
         ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),

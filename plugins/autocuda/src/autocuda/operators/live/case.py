@@ -20,6 +20,8 @@ class Case:
     weights_in_place: bool = False  # as an optimiser writes them, and not by `load_state_dict`
     counters: dict[str, int] | None = None  # attributes that calls count up, and where they start
     other_mode: bool = False  # evaluation for a model that trains, and the reverse
+    there_and_back: bool = False  # whether it was called in each mode before
+    frozen: bool = False  # whether its weights ask for no gradient
     gradients: Literal["weights", "inputs"] | None = None  # which ask for one
     may_refuse: bool = False  # the task never asked for it, so raising an error is no fault
     finite_only: bool = False  # references differ on its values, and only NaN is wrong

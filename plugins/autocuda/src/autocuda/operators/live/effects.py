@@ -96,7 +96,7 @@ def observe(
     found, given = Effects(), case.inputs
     with (
         torch.set_grad_enabled(problem.trains or bool(case.gradients)),
-        _set_up(subject, case) as was,
+        _set_up(subject, case, seed) as was,
     ):
         try:
             found.arguments, returned = invoke(prepare, subject.entry)
@@ -129,15 +129,22 @@ def observe(
 
 
 @contextmanager
-def _set_up(subject: Subject, case: Case) -> Iterator[Snapshot]:
+def _set_up(subject: Subject, case: Case, seed: int) -> Iterator[Snapshot]:
     """Gives the model the case's weights, counters and mode."""
     model = subject.model
-    if model is None or not (case.weights or case.counters or case.other_mode):
+    if model is None or not (case.weights or case.counters or case.other_mode or case.frozen):
         yield subject.snapshot
         return
     modes = {module: module.training for module in model.modules()}
     own = {name: each.clone() for name, each in model.state_dict().items() if case.weights}
+    frozen = [each for each in model.parameters() if case.frozen and each.requires_grad]
     try:
+        seed_generators(seed)
+        for each in frozen:
+            each.requires_grad_(False)
+        for _ in range(2 if case.there_and_back else 0):
+            model.train(not model.training)
+            _call_once(subject, case)
         if case.other_mode:
             model.train(not model.training)
         if case.weights:
@@ -147,6 +154,8 @@ def _set_up(subject: Subject, case: Case) -> Iterator[Snapshot]:
             subject.snapshot.assign(name, value)
         yield Snapshot(model)
     finally:
+        for each in frozen:
+            each.requires_grad_()
         if case.weights:
             model.load_state_dict(own)
         subject.snapshot.restore(subject.snapshot.changed(subject.moving))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import combinations, islice, product
 from typing import Any
 
 import torch
@@ -13,39 +15,48 @@ import torch
 from autocuda.operators.live.case import Case
 from autocuda.operators.live.families.source import Source
 from autocuda.operators.live.families.values import redraw
-from autocuda.operators.live.nesting import Tensor, is_float, tensors_in
+from autocuda.operators.live.nesting import Tensor, is_float, is_tensor, tensors_in
 
+_REDUCTIONS = ("mean", "sum", "none")
 _MOST_GUESSES, _MOST_GUESSED_ELEMENTS = 3, 1 << 26
 
 
 def cases(source: Source) -> Iterator[Case]:
     problem, workload = source.problem, source.problem.smallest
     inputs = redraw(source, source.draw(workload))
-    given, names = len(inputs), problem.input_names
+    given = len(inputs)
     inputs += _defaults(source)[given:]
+    names = problem.input_names[: len(inputs)]
+
+    def case(changes: dict[int, Any]) -> Case:
+        count = max([given, *(place + 1 for place in changes)])
+        own = [changes.get(place, each) for place, each in enumerate(inputs[:count])]
+        about = " and ".join(_in_words(names[place], each) for place, each in changes.items())
+        # A whole number may be a size that a kernel was written for, and a word may be none at all.
+        is_open = all(place < given and type(e) in (bool, float) for place, e in changes.items())
+        return Case(workload, own, f"with {about or 'its own arguments'}", may_refuse=not is_open)
+
+    flags = [
+        {place: not each} for place, each in enumerate(inputs[: len(names)]) if type(each) is bool
+    ]
     for place, (name, value) in enumerate(zip(names, inputs, strict=False)):
-
-        def case(other: Any, about: str, place: int = place, **options: Any) -> Case:
-            own = [*inputs[:place], other, *inputs[place + 1 : given]]
-            return Case(workload, own, about, **options)
-
         if value is None:
-            # Its convention is a guess too, so a solution need only not ignore it.
-            plain = Case(workload, inputs[:given], "as the task calls it")
-            guesses = (
-                case(
-                    each, f"with {name} given as {list(each.shape)}", may_refuse=True, unlike=plain
-                )
-                for each in _guesses(name, inputs)
+            fitting = (
+                each for each in _guesses(name, inputs) if source.expected(case({place: each}), 0)
             )
-            yield from islice((g for g in guesses if source.expected(g, 0)), _MOST_GUESSES)
+            for guess, flag in product(islice(fitting, _MOST_GUESSES), [{}, *flags]):
+                # Its convention is a guess too, so a solution need only not ignore it.
+                yield replace(case({place: guess} | flag), unlike=case(flag))
         elif name not in problem.task.axes:
             least, most = source.range_of(name) or (-math.inf, math.inf)
-            for other in _others(value):
+            for other in _others(value, problem.task.reference):
                 if other != value and (not isinstance(other, float) or least <= other <= most):
-                    # A whole number may be a size that a kernel was written for.
-                    may_refuse = place >= given or type(value) is int
-                    yield case(other, f"with {name} = {other}", may_refuse=may_refuse)
+                    yield case({place: other})
+    yield from (case(one | other) for one, other in combinations(flags, 2))
+
+
+def _in_words(name: str, value: Any) -> str:
+    return f"{name} given as {list(value.shape)}" if is_tensor(value) else f"{name} = {value!r}"
 
 
 def _defaults(source: Source) -> list[Any]:
@@ -56,7 +67,10 @@ def _defaults(source: Source) -> list[Any]:
     return [each.default for each in takes if each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def _others(value: Any) -> list[Any]:
+def _others(value: Any, reference: str) -> list[Any]:
+    if isinstance(value, str):
+        words = re.findall(r"""["'](\w{1,20})["']""", reference)
+        return list(dict.fromkeys([*_REDUCTIONS, *words] if value in _REDUCTIONS else words))[:8]
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, int):

@@ -29,6 +29,8 @@ def cases(source: Source) -> Iterator[Case]:
     yield replace(usual, may_refuse=True)
     if not source.expected(usual, 0):  # as where it works in place
         usual = replace(usual, about="with gradients recorded", gradients="weights")
+    elif learns and model is not None:
+        yield replace(usual, about=f"{usual.about}, and frozen weights", frozen=True)
     for case in _harder(source, learns):
         about = f"{usual.about}, {case.about}"
         yield replace(

@@ -75,6 +75,8 @@ def modes(source: Source) -> Iterator[Case]:
             problem.smallest, inputs, f"{about}, with inputs {pattern.about}", other_mode=True
         )
         yield case
+    if source.reference.moving:
+        yield replace(case, about=f"{about} for the second time", there_and_back=True)
     if (
         problem.weights()
         and not problem.declared.fixed_weights

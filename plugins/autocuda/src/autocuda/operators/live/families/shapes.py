@@ -182,8 +182,7 @@ def _resized(
         length = tensor.shape[dimension]
         if length == size:  # two inputs are one tensor
             continue
-        resized = tensor.index_select(dimension, torch.arange(size, device=tensor.device) % length)
-        made[id(tensors[name])] = resized
+        made[id(tensors[name])] = _with_length(tensor, dimension, size)
     for name, tensor in tensors.items():  # an index may point into what has shrunk
         own = made[id(tensor)]
         is_index = own.dtype in (torch.int32, torch.int64) and not is_mask(name, tensor)
@@ -201,6 +200,17 @@ def _resized(
         if is_float(tensor) and tensor.element_size() > 1 and is_free:
             tensor.detach().mul_(torch.empty_like(tensor).uniform_(0.5, 1))  # or it would repeat
     return Case(workload, resized, f"with {' and '.join(shapes)}")
+
+
+def _with_length(tensor: Tensor, dimension: int, size: int) -> Tensor:
+    """What was sorted stays sorted, and a permutation stays one."""
+    length, places = tensor.shape[dimension], torch.arange(size, device=tensor.device)
+    if tensor.dim() == 1 and tensor.dtype in (torch.int32, torch.int64) and length > _TINY:
+        every = torch.arange(length, dtype=tensor.dtype, device=tensor.device)
+        if torch.equal(tensor.sort().values, every):
+            order = places if torch.equal(tensor, every) else places[torch.randperm(size)]
+            return order.to(tensor.dtype)
+    return tensor.index_select(dimension, places * length // size if size > length else places)
 
 
 def strides(source: Source) -> Iterator[Case]:
