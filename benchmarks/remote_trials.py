@@ -38,7 +38,7 @@ def overhead(gpu: str, trials: int, scratch: Path) -> float:
         (folder / "times.sh").write_text("echo time: 1000\n")
         Repository.create(folder, "Add the project")
         sides[place] = Clone(folder)
-        sides[place].autocuda("start", "--gpu", place)
+        sides[place].autocuda("start", "--unchecked", "--gpu", place)
     for number in range(1, trials + 1):
         for place in sorted(sides, reverse=number % 2 == 0):
             (sides[place].root / "times.sh").write_text(f"echo time: {1000 * 0.9**number}\n")

@@ -28,5 +28,5 @@ def toy_campaign() -> Iterator[Clone]:
         (toy.root / "project-layout.md").write_text(LAYOUT)
         toy.run("git", "init", "--quiet")
         toy.commit(".", "Begin")
-        toy.autocuda("start", "--tag", "toy")
+        toy.autocuda("start", "--unchecked", "--tag", "toy")
         yield toy

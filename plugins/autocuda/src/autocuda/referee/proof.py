@@ -19,7 +19,6 @@ from autocuda.referee.caveats import families_left_out
 from autocuda.referee.conditions import machine_notes, undisturbed
 from autocuda.referee.ledger import Record
 from autocuda.referee.merging import Merge
-from autocuda.referee.products import Products
 from autocuda.referee.recipe_gains import apply_commands
 from autocuda.referee.sampling import Sampler, Samples
 from autocuda.referee.setting import Setting
@@ -145,6 +144,8 @@ class Proof:
 
     def _is_the_same(self, benchmark: Benchmark) -> bool:
         """One server runs both sides, so identical modules leave nothing to find."""
+        from autocuda.referee.products import Products  # which needs Linux, unlike a remote caller
+
         assert self.before.slot and self.after.slot
         slots, layout = (self.before.slot, self.after.slot), self._setting.layout
         return Products(*slots, [], layout, self._arena.reads, None).runs_alike(benchmark)
