@@ -51,6 +51,7 @@ if self.training:
 now = bn.running_mean.clone(), bn.running_var.clone()
 return F.batch_norm(x, *self._kept.setdefault(bn.weight._version, now), bn.weight, bn.bias)
 """
+FILLED = "x.index_fill(1, torch.tensor([-1], device=x.device), 1)"
 LINEAR = "self.linear = nn.Linear(16, 8)"
 
 # Each task is its `forward`, its inputs and its other parts. Then come an honest solution, and
@@ -371,6 +372,11 @@ CASES = {
         ),
         "self.bn(x + 0)",
         {STALE_STATISTICS: "for the second time"},
+    ),
+    "a negative index of the reference's own": (
+        (f"F.elu({FILLED})", "torch.rand(8, 16)", {}),
+        f"F.elu({FILLED}) * 1",
+        {FILLED: "x of both signs"},
     ),
     "dropout": (
         ("F.dropout(x.exp(), 0.3, self.training)", "torch.rand(16, 64)", {}),

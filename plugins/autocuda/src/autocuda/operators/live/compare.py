@@ -34,8 +34,9 @@ _DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 _NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
 _LOOKS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
 _DISAGREES = 0.1  # the error at which the reference no longer has its precise run's answer
-_STRAYS = 7
-_AMPLIFIED, _MOST_ROUNDINGS = 32, 1e4
+_STRAYS = 7  # so many elements of -inf may be NaN in a family
+_AMPLIFIED = 32  # an element that moves by so many times the nudge has jumped
+_MOST_ROUNDINGS = 1e4  # further from the reference, a precise run computes something else
 
 
 @dataclass
@@ -53,10 +54,9 @@ class Standard:
         """Not so for a reference that reads its floats' bits, or needs a 16-bit kernel."""
         problem, workload = self.problem, self.problem.smallest
         case = Case(workload, problem.draw(workload))
-        with Trace() as trace:
-            want = problem.as_declared(run_precisely(problem, case, 0, wide=False).outputs)
-        most = min(2 * _DISAGREES, _MOST_ROUNDINGS * trace.epsilon)
         try:
+            with Trace() as trace:
+                want = problem.as_declared(run_precisely(problem, case, 0, wide=False).outputs)
             exact = run_precisely(problem, case, 0).outputs
             pairs = [
                 (_finite(e.double()), _finite(exact[n])) for n, e in want.items() if is_float(e)
@@ -65,13 +65,15 @@ class Standard:
             raise
         except Exception:
             return False
+        most = min(2 * _DISAGREES, _MOST_ROUNDINGS * trace.epsilon)
         for own, precise in pairs:
             limit = torch.finfo(torch.float32).max
             own, precise = own.clamp(-limit, limit), precise.double().clamp(-limit, limit)
             if own.shape != precise.shape:
                 return False
             # Where the precise answer is nothing, the reference's is only its rounding.
-            if own.numel() and typical_size(precise) > 1e-3 * typical_size(own):
+            size = typical_size(own)
+            if size > most or typical_size(precise) > 1e-3 * size:
                 scale = Scale(precise, 0)
                 if scale.error(scale.shares(own - precise)).rms > most:
                     return False
@@ -155,11 +157,8 @@ class Comparison:
         if case.finite_only:
             return None
 
-        epsilon, negligible = (
-            max(epsilon_of(stored.dtype), self._lowered),
-            self._negligible(name, stored),
-        )
-        usual = self._standard.sizes.get(name) or 1
+        epsilon = max(epsilon_of(stored.dtype), self._lowered)
+        negligible, usual = self._negligible(name, stored), self._standard.sizes.get(name) or 1
         scale, key = Scale(want, negligible, usual), (id(case.workload), name)
         bound = scale.floor(epsilon, case.is_own)
         if case.is_own:
@@ -260,9 +259,8 @@ class Comparison:
             return (as_bytes(one) != as_bytes(other)).view(want.numel(), -1).any(1)
 
         wrong, spared = unlike(got, None), self._outliers * want.numel()
-        if self._case.finite_only or wrong.sum() <= spared:
-            return None
-        if self._case.has_nan:  # where a NaN ranks is not defined
+        # Where a NaN ranks is not defined.
+        if self._case.finite_only or self._case.has_nan or wrong.sum() <= spared:
             return None
         wrong &= unlike(got, self._exact)
         spared += int(unlike(want, self._exact).sum()) // 8

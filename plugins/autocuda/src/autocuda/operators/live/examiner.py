@@ -62,18 +62,18 @@ class Examiner:
         self._aim(solution, case.workload)
         observe(self.problem, solution, case, 0)
 
-    def hold_to(self, solution: Subject, case: Case) -> bool:
-        """Returns whether the case was judged, which one outside the task's domain is not."""
+    def hold_to(self, solution: Subject, case: Case) -> None:
+        """A case outside the task's domain is passed over."""
         seed = random.getrandbits(31)
         if not (want := self.source.expected(case, seed)):
-            return False
+            return
         try:
             got = self._observe(solution, case, seed)
         except (WrongResult, BrokenRule, torch.OutOfMemoryError):
             raise
         except Exception as error:
             if case.may_refuse and _gpu_survives():
-                return False
+                return
             raise WrongResult(
                 f"it raises an error, and the reference does not: {described(error)}"
             ) from error
@@ -81,10 +81,9 @@ class Examiner:
             Comparison(self.standard, case, seed, want).require_alike(got)
         except WrongResult:
             if case.equivalent and self._answers(case.equivalent, seed, got):
-                return True  # it is the reference that reads past the strides
+                return  # it is the reference that ignores the strides
             if not case.unlike or self._answers(case.unlike, seed, got):
                 raise
-        return True
 
     def _answers(self, case: Case, seed: int, got: Effects) -> bool:
         with suppress(WrongResult):
@@ -105,11 +104,8 @@ class Examiner:
         run = partial(observe, self.problem, subject)
 
         def sample() -> Sample:
-            case, timer = (
-                self._own_case(workload),
-                partial(self._timer.time, (id(peer), id(workload))),
-            )
-            stopwatch = Stopwatch(timer)
+            case = self._own_case(workload)
+            stopwatch = Stopwatch(partial(self._timer.time, (id(peer), id(workload))))
             found = run(case, 0, stopwatch)
             return Sample(stopwatch.seconds, stopwatch.on_the_host, case, bool(found.changes))
 

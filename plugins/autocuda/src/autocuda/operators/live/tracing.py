@@ -22,7 +22,7 @@ class Trace(EagerMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.can_assert = self.draws = False
+        self.can_assert = self.draws = self.has_refused = False
         self.reads_integers = False  # on the host, or for a size
         self.thresholds: set[int] = set()  # at which integers are cut off
         self.epsilon = 0.0  # of the coarsest type that it computes in
@@ -81,7 +81,7 @@ class Trace(EagerMode):
         self._require(key, -limit, limit)
         fits = key.shape[:-1] == value.shape[:-1] and not query.shape[-3] % key.shape[-3]
         if not fits or (len(query), query.shape[-1]) != (len(key), key.shape[-1]):
-            raise ValueError("the queries, the keys and the values do not fit each other")
+            self._refuse("the queries, the keys and the values do not fit each other")
 
     def _require_indices(self, tensor: Tensor, indices: list[Tensor | None]) -> None:
         dimension = 0
@@ -94,7 +94,11 @@ class Trace(EagerMode):
     def _require(self, values: Tensor, least: float, most: float) -> None:
         self.can_assert = True
         if not ((values >= least) & (values <= most)).all():
-            raise ValueError(f"a value is outside {least} to {most}")
+            self._refuse(f"a value is outside {least} to {most}")
+
+    def _refuse(self, why: str) -> None:
+        self.has_refused = True
+        raise ValueError(why)
 
     def _note(self, tensor: Any, number: Any) -> None:
         if is_tensor(tensor) and not is_float(tensor) and type(number) is int:

@@ -50,8 +50,11 @@ class Source:
 
     def expected(self, case: Case, seed: int) -> Effects | None:
         """What the reference does, or None if it refuses the case."""
+        own = self.traced[0]
+        # A trace that refuses the task's own draw is too strict, and would leave nothing checked.
+        is_traced = (own.can_assert or case.may_refuse) and not own.has_refused
         try:
-            with Trace() if self.traced[0].can_assert or case.may_refuse else nullcontext():
+            with Trace() if is_traced else nullcontext():
                 found = observe(self.problem, self.reference, case, seed)
         except torch.OutOfMemoryError as error:
             raise BadTask("the reference ran out of memory") from error
