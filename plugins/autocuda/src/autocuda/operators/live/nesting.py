@@ -135,7 +135,7 @@ def without_repeats(tensor: Tensor) -> Tensor:
 
 
 def overwrite(targets: Any, sources: Any) -> None:
-    """Gives one nested value the contents of another of the same form, in place."""
+    """In place, with the versions left as they are, like new tensors at the same addresses."""
     for target, source in zip(tensors_in(targets), tensors_in(sources), strict=True):
-        own = without_repeats(target)
+        own = without_repeats(target.data)
         own.copy_(source.detach()[tuple(map(slice, own.shape))])

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, islice, product
+from itertools import combinations, islice, permutations, product
 from typing import Any
 
 import torch
@@ -39,12 +39,15 @@ def cases(source: Source) -> Iterator[Case]:
     flags = [
         {place: not each} for place, each in enumerate(inputs[: len(names)]) if type(each) is bool
     ]
+    optional: list[dict[int, Any]] = []
     for place, (name, value) in enumerate(zip(names, inputs, strict=False)):
         if value is None:
             fitting = (
                 each for each in _guesses(name, inputs) if source.expected(case({place: each}), 0)
             )
-            for guess, flag in product(islice(fitting, _MOST_GUESSES), [{}, *flags]):
+            guesses = list(islice(fitting, _MOST_GUESSES))
+            optional += [{place: each} for each in guesses[:1]]
+            for guess, flag in product(guesses, [{}, *flags]):
                 # Its convention is a guess too, so a solution need only not ignore it.
                 yield replace(case({place: guess} | flag), unlike=case(flag))
         elif name not in problem.task.axes:
@@ -53,6 +56,8 @@ def cases(source: Source) -> Iterator[Case]:
                 if other != value and (not isinstance(other, float) or least <= other <= most):
                     yield case({place: other})
     yield from (case(one | other) for one, other in combinations(flags, 2))
+    for one, other in permutations(optional, 2):
+        yield replace(case(one | other), unlike=case(one))
 
 
 def _in_words(name: str, value: Any) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from autocuda.operators.live.nesting import (
     replaced,
     tensors_in,
 )
+from autocuda.operators.live.problem import INPUT
 from autocuda.operators.task import Workload
 from autocuda.project.formula import FormulaError
 
@@ -230,6 +232,30 @@ def strides(source: Source) -> Iterator[Case]:
             dense = Case(workload, source.draw(workload), f"with each input {about}")
             inputs = replaced(dense.inputs, partial(_laid_out, lay_out))
             yield replace(dense, inputs=inputs, may_refuse=True, equivalent=dense)
+    yield from _shared(source)
+
+
+def _shared(source: Source) -> Iterator[Case]:
+    """One tensor for two arguments, as in self-attention, unless the task writes to its inputs."""
+    problem, workload = source.problem, source.problem.smallest
+    inputs = source.draw(workload)
+    floats = [n for n, each in enumerate(inputs[: len(problem.input_names)]) if is_float(each)]
+    pairs = [
+        (one, other)
+        for one, other in combinations(floats, 2)
+        if (inputs[one].shape, inputs[one].dtype) == (inputs[other].shape, inputs[other].dtype)
+        and not any(
+            source.range_of(problem.input_names[n]) or is_mask(problem.input_names[n], inputs[n])
+            for n in (one, other)
+        )
+    ]
+    want = source.expected(Case(workload, inputs), 0) if pairs else None
+    for one, other in (
+        pairs[:_MOST_GROUPS] if want and not any(INPUT in n for n in want.changes) else ()
+    ):
+        own = [inputs[one] if n == other else each for n, each in enumerate(inputs)]
+        names = f"{problem.input_names[one]} and {problem.input_names[other]}"
+        yield Case(workload, own, f"with one tensor as both {names}", may_refuse=True)
 
 
 def _laid_out(room: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
