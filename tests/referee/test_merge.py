@@ -141,6 +141,18 @@ def test_the_offer_stands_only_while_both_branches_are_as_they_were_proven(gaine
     assert all("is merged" in text for text in all_forms(gained))
 
 
+def test_the_offer_is_of_the_branch_and_goes_with_the_inputs_that_proved_it(toy):
+    layout = LAYOUT.replace("schema: 1", "schema: 1\ninputs: [data.txt]")
+    toy.write({"project-layout.md": layout, "data.txt": "1"})
+    toy.start(*FEW)
+    toy.trial("small=5 large=50")
+    toy.git("tag", "experiment/t", "main")
+    assert toy.run("finish")["merge"].endswith("git merge refs/heads/experiment/t")
+    toy.write({"data.txt": "2"})
+    status = toy.run("status")
+    assert status["merge"] is None and "data.txt has changed" in status["next"]
+
+
 def test_a_state_that_the_campaign_left_out_may_not_be_slower(toy):
     toy.start(*FEW, "--axis", "state=1")
     toy.trial("small=5 large=100.5")

@@ -7,14 +7,14 @@ import pytest
 
 from autocuda.measure.bench import CANDIDATE, INCUMBENT, YARDSTICK
 from autocuda.referee.limits import Limits
-from autocuda.referee.proof import ROUNDS
+from autocuda.referee.proof import ROUNDS, UNTRIED_ROUNDS
 from autocuda.referee.sampling import Samples
 from autocuda.referee.slower import slower_states
 
 STATES = [f"state {number}" for number in range(8)]
 
 
-def failures(cost, noise, campaigns):
+def failures(cost, noise, campaigns, rounds=ROUNDS):
     """`cost` draws the candidate's time in the first state. All else takes 1."""
     rng = random.Random(1)
 
@@ -33,7 +33,7 @@ def failures(cost, noise, campaigns):
     found = []
     for _ in range(campaigns):
         first = Samples()
-        first.take_up_to(ROUNDS, math.inf, sampler(STATES), [INCUMBENT, CANDIDATE])
+        first.take_up_to(rounds, math.inf, sampler(STATES), [INCUMBENT, CANDIDATE])
         found.append(slower_states(first, sampler, Limits()))
     return sum(map(bool, found))
 
@@ -49,7 +49,7 @@ def test_a_slower_state_fails(cost, noise):
 
 
 def test_rare_slow_runs_count():
-    assert failures(lambda rng: 5 if rng.random() < 0.1 else 0.9, 0.01, 40) >= 24
+    assert failures(lambda rng: 5 if rng.random() < 0.1 else 0.9, 0.01, 40, UNTRIED_ROUNDS) >= 37
 
 
 @pytest.mark.parametrize("stalled", [[CANDIDATE], [CANDIDATE, INCUMBENT]])

@@ -19,6 +19,10 @@ from autocuda.referee.offer import starting_point
 from autocuda.referee.worktree import switch_back
 
 _QUIET = ("rerere.enabled=false", "gc.auto=0", "maintenance.auto=false", "merge.autoStash=false")
+_BY_HAND = (
+    "`autocuda export DIR`, then on {} `autocuda start`; apply each patch with `git apply --3way`, "
+    "resolve it, and give it an `autocuda trial`"
+)
 _REPLAY = "`autocuda export DIR`, then on {} `autocuda start` and `autocuda replay DIR`"
 
 
@@ -60,7 +64,8 @@ def plan_merge(repo: Repository, start: Record, head: str) -> Merge:
 
 
 def merge_command(campaign: Campaign, start: Record) -> str:
-    steps = [switch_back(start), ["merge", campaign.branch]]
+    has_namesake = campaign.home.resolve(f"refs/tags/{campaign.branch}")  # which git would prefer
+    steps = [switch_back(start), ["merge", campaign.ref if has_namesake else campaign.branch]]
     if campaign.home.branch() != campaign.branch and any(
         LAYOUT_FILE in paths for paths in campaign.home.status()
     ):
@@ -94,7 +99,7 @@ def _merged(repo: Repository, onto: str, head: str, branch: str) -> str:
                     why = f"conflicts in {name_some(paths)}"
             reason = (
                 f"merging into {branch} as it now is {why}; to judge the edits there, "
-                f"{_REPLAY.format(branch)}"
+                f"{_BY_HAND.format(branch)}"
             )
             raise Failure("runtime_error", reason) from None
         return repo.text(*git, "write-tree", env=env)

@@ -6,7 +6,9 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
+from autocuda.errors import name_some
 from autocuda.referee.campaign import BRANCH_PREFIX, Campaign
+from autocuda.referee.extras import altered
 from autocuda.referee.git import Repository
 from autocuda.referee.ledger import Record, Standing
 
@@ -60,6 +62,9 @@ def offer_of(campaign: Campaign, standing: Standing) -> Offer:
     if starting_point(home, start) != proof["onto"]:
         advice = "The starting branch has changed since finish. Prove the merge again with"
         return Offer("outdated", advice, finish)
+    if changed := altered(home, start):
+        advice = f"{name_some(changed)} has changed since finish, which proved the merge with it."
+        return Offer("outdated", f"{advice} Put it back, or start a new campaign.")
     return Offer("ready", "To merge", standing.merge)
 
 

@@ -25,6 +25,7 @@ from autocuda.referee.setting import Setting
 from autocuda.referee.slower import slower_states
 
 ROUNDS = 20
+UNTRIED_ROUNDS = 45  # for what no trial has timed, and so searched for rare slow runs
 
 Result = TypeVar("Result")
 
@@ -175,7 +176,11 @@ class Proof:
         timed = sum(len(each.states) for each in self._setting.surveys.values())
         seconds = self._setting.limits.budget * len(survey.states) / timed
         sampler = arena.sampler([(session, survey)], f"timing {name}", watched=True)
-        samples.take_up_to(ROUNDS, seconds, sampler, sides)
+        own = self._setting.surveys.get(name)
+        was_tried = own and own.states.keys() >= survey.states.keys()
+        has_moved = self._merge.onto != self._setting.start["from_commit"]
+        rounds = ROUNDS if was_tried and not has_moved else UNTRIED_ROUNDS
+        samples.take_up_to(rounds, seconds, sampler, sides)
         return _Timing(survey, samples, arena.environment()), session
 
     def _again(self, name: str, survey: Survey, states: list[str]) -> Sampler:

@@ -15,6 +15,7 @@ ALPHA = 0.01
 """The most often that a benchmark fails with every state right at the limit."""
 
 _LOOKS = (10, 20, 40, 80, 160)
+_FOR_SLOW_RUNS = 80  # fewer rounds without another one do not show that the first was chance
 
 
 def slower_states(
@@ -25,7 +26,8 @@ def slower_states(
     Only fresh samples count as proof, so a benchmark's other states cost the test no power.
     """
     floor = -math.log1p(limits.state_loss)
-    if not (suspects := _suspects(first, floor)):
+    had_slow_runs = first.slow_runs(CANDIDATE, INCUMBENT)
+    if not (suspects := list(dict.fromkeys([*_suspects(first, floor), *had_slow_runs]))):
         return {}
     sampler, second = fresh(suspects), Samples(first.scoring)
     earlier = [
@@ -39,9 +41,13 @@ def slower_states(
         estimates = second.evidence().states
         if shown := {s: math.exp(e.gain) for s, e in estimates.items() if e.high(alpha) < floor}:
             return shown
-        if not _suspects(Samples(first.scoring, earlier + second.rounds), floor):
-            break
-    return {}
+        both = Samples(first.scoring, earlier + second.rounds)
+        if not _suspects(both, floor) and (look >= _FOR_SLOW_RUNS or not had_slow_runs):
+            return {}
+    # Rare slow runs leave a wide interval. Once they are known to be its own, the mean decides.
+    slow = both.slow_runs(CANDIDATE, INCUMBENT)
+    means = {state: both.in_means(state).gain for state in slow if slow[state].recurring}
+    return {state: math.exp(gain) for state, gain in means.items() if gain < floor}
 
 
 def _suspects(samples: Samples, floor: float) -> list[str]:
