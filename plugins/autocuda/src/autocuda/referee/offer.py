@@ -64,7 +64,7 @@ def offer_of(campaign: Campaign, standing: Standing) -> Offer:
         return Offer("outdated", advice, finish)
     if changed := altered(home, start):
         advice = f"{name_some(changed)} has changed since finish, which proved the merge with it."
-        return Offer("outdated", f"{advice} Put it back, or start a new campaign.")
+        return Offer("outdated", f"{advice} Put it back, and ask again with", "autocuda status")
     return Offer("ready", "To merge", standing.merge)
 
 
