@@ -49,7 +49,7 @@ class Invented:
         for survey in surveys.values():
             survey["bytes_moved"] = dict.fromkeys(survey["states"], start.get("moved", 0))
         opening = {"tag": "night", "from_branch": "main", "baseline": self.head, "axes": {}}
-        opening |= {"from_commit": self.head, "declared": []}
+        opening |= {"from_commit": self.head, "declared": [], "fingerprints": {}, "submodules": []}
         opening |= {"limits": asdict(Limits()), "benchmarks": surveys, "weights": {}}
         sitting = {"gpu": CARD if gpu else None, "edited": []}
         self.add("start", **opening | start, sitting=sitting)
