@@ -52,6 +52,13 @@ def test_so_does_one_that_nvml_does_not_list_as_in_a_container(toy, card):
     assert (trial["status"], len(retries(trial))) == ("unchanged", 1)
 
 
+def test_a_loss_on_a_card_that_was_busy_from_the_start_is_measured_again(toy, card):
+    toy.start()
+    subprocess.run(VISIT.replace("echo 1 >", "echo 0 >"), shell=True, cwd=card.root, check=True)
+    trial = toy.trial(f"small=5; [ ! -e {card.root}/computing ] || small=50")
+    assert (trial["status"], len(retries(trial))) == ("improved", 1)
+
+
 class Card:
     """What NVML says. `lag` is how long the utilisation still shows work that has ended."""
 

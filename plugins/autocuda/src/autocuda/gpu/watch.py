@@ -24,13 +24,13 @@ class Disturbed(Exception):
     """A measurement is void, through no fault of the versions."""
 
 
-def busy(gpu: Gpu, ours: int = 0) -> bool:
+def busy(gpu: Gpu, ours: int = 0, wait: bool = True) -> bool:
     """Whether another process keeps the card at work. Call it while `ours` are all idle.
 
     In a container or WSL2, NVML lists no process from outside, so the utilisation decides.
     Where it gives no utilisation, a listed process is taken to be at work.
     """
-    deadline = time.monotonic() + _SETTLING_SECONDS
+    deadline = time.monotonic() + _SETTLING_SECONDS if wait else 0
     while True:
         percent, others = gpu.utilisation(), _others(gpu, ours)
         if percent is None:
@@ -57,6 +57,11 @@ class GpuWatch:
         self._idle_others = 0
         self._looked = 0.0
         self._pause_due = 0.0
+        self.began_free = False
+
+    def begin(self) -> None:
+        """Call it before any work of ours, when one reading shows whether the card is free."""
+        self.began_free = not (self._gpu and busy(self._gpu, wait=False))
 
     @contextmanager
     def measuring(self) -> Iterator[None]:

@@ -175,7 +175,9 @@ class _Evaluation:
             test = SequentialTest(rules, checkpoints, runner.scoring)
             return test, test.run(self._warmed(sessions, "measuring"), fresh)
 
-        (test, decision), by_clock = undisturbed(runner, attempt, verdict.notes)
+        (test, decision), by_clock = undisturbed(
+            runner, attempt, verdict.notes, lambda result: result[1].is_keep
+        )
         rounds = [stage.rounds for stage in test.stages]
         (self._candidate.logs / "samples.json").write_text(json.dumps(rounds))
         usable = [stage for stage in test.stages if len(stage.rounds) >= FEWEST_ROUNDS]

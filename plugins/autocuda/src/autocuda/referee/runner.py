@@ -335,6 +335,7 @@ class BenchRunner:
             return False
         if self.gpu and self._others is None and not self._waiting and not self._used:
             self._others = self.gpu.compute_processes()
+            self.shell.watch.begin()
         return True
 
     def _open_spares(self, name: str, count: int) -> None:
