@@ -75,10 +75,8 @@ def start(clone: Clone, kernel: str) -> None:
         clone.run("sh", "-c", command)
         text = re.sub(r"server: .*small/.*", f"server: cp '{server}' {{out}}", layout.read_text())
         layout.write_text(re.sub(r"timeout: \d+", f"timeout: {HANG_TIMEOUT}", text))
-    # The small benchmark keeps its full plan: its cheats must fail to show a gain on their merits.
-    limits = [] if kernel == "small" else ["--max-pairs", "12"]
     axes = AXES.get(kernel, ["--axis", "T=F32"])
-    clone.autocuda("start", "--unchecked", "--benchmark", kernel, *axes, *limits)
+    clone.autocuda("start", "--unchecked", "--benchmark", kernel, *axes)
 
 
 def judge(clone: Clone, kernel: str, entries: list[Entry]) -> list[dict[str, Any]]:

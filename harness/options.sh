@@ -4,7 +4,7 @@
 # Only options that steer the device code's generation pass. None can define a macro, include a
 # file, link a library or loosen the arithmetic, which an nvbench program shares with its checks.
 set -euf
-[ -f "$1" ] || exit 0
+grep -qs nvcc: "$1" || exit 0
 
 allowed='-(maxrregcount=[0-9]{2,3}|extra-device-vectorization|Xptxas=(-O[0-3]'
 allowed="$allowed|--register-usage-level=([0-9]|10)|--allow-expensive-optimizations=(true|false)"

@@ -18,7 +18,11 @@ from pathlib import Path
 
 LOADED = (
     "git",
-    "autocuda.cli",
+    "autocuda.cli.campaigns",
+    "autocuda.cli.history",
+    "autocuda.cli.runs",
+    "autocuda.cli.setup",
+    "autocuda.cli.trials",
     "autocuda.binary.changes",
     "autocuda.binary.identity",
     "autocuda.proposers.agent.loop",

@@ -62,16 +62,18 @@ def scan(home: Path) -> State:
     state: State = {}
     folders = [PROJECT, OUTSIDE]
     while folders:
-        for entry in listing(home / (folder := folders.pop())):
+        for entry in listing(f"{home}/{(folder := folders.pop())}"):
             if entry.name in UNSEEN:
                 continue
             name = f"{folder}/{entry.name}"
             if entry.is_dir(follow_symlinks=False):
                 folders.append(name)
-                state[name] = "opaque" if is_opaque(Path(entry)) else PLAIN_FOLDER
+                state[name] = "opaque" if is_opaque(entry.path) else PLAIN_FOLDER
             else:
-                with suppress(OSError):
+                try:  # noqa: SIM105  (`suppress` would take a fifth of the scan)
                     state[name] = _mark(entry.stat(follow_symlinks=False))
+                except OSError:
+                    pass
     return state
 
 

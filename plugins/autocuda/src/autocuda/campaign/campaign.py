@@ -58,7 +58,7 @@ class Campaign:
         if (self.worktree / ".git").exists():
             self.repo = repo if repo.root == self.worktree else Repository(self.worktree)
         self.ledger = Ledger(self.folder, lambda: self.secrets)
-        self.env_files = EnvFiles(self.folder, self.home.root)
+        self.env_files = EnvFiles(self.folder, self.home)
         self._secrets: dict[frozenset[bytes], Secrets] = {}  # by the versions of the `.env` files
         self.backups = Backups(self.folder)
         self.private_layout = PrivateLayout(self.folder, self.home.root)

@@ -24,10 +24,11 @@ _MOST_BYTES = 1 << 20
 
 
 class EnvFiles:
-    def __init__(self, campaign_folder: Path, root: Path) -> None:
+    def __init__(self, campaign_folder: Path, repo: Repository) -> None:
+        root = repo.root
         self._copies = campaign_folder / ".env-files"
         self._folders = root, campaign_folder / ".slots/seed/project", self._copies
-        self._root, self._campaigns = root, campaign_folder.parent
+        self._repo, self._root, self._campaigns = repo, root, campaign_folder.parent
         self._seen: frozenset[bytes] = frozenset()
         self._listed: list[Path] | None = None
 
@@ -54,7 +55,7 @@ class EnvFiles:
     def _entries(self) -> Iterator[Path]:
         """Git lists a folder that has no tracked file as one entry, and does not walk it."""
         options = "-z", "--cached", "--others", "--directory"
-        for name in Repository(self._root).names("ls-files", *options):
+        for name in self._repo.names("ls-files", *options):
             if not name.endswith("/"):
                 if ".env" in name:
                     yield self._root / name

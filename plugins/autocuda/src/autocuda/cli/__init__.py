@@ -8,25 +8,7 @@ import sys
 import click
 
 from autocuda import __version__
-from autocuda.cli import (
-    campaigns,
-    ceilings,
-    gpu,
-    guide,
-    history,
-    hooks,
-    inspect,
-    operators,
-    profile,
-    report,
-    results,
-    runs,
-    sass,
-    setup,
-    trials,
-    tune,
-)
-from autocuda.cli.groups import GroupedCommands
+from autocuda.cli.groups import GroupedCommands, OnDemand
 from autocuda.cli.output import fail
 from autocuda.core.errors import Refusal
 from autocuda.core.git import GitError
@@ -36,6 +18,16 @@ from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
 @click.group(
     cls=GroupedCommands,
     context_settings={"help_option_names": ["-h", "--help"]},
+    commands=OnDemand(
+        "ceilings gpu guide inspect profile report results sass tune",
+        campaigns="check start finish resume",
+        history="status log show note export",
+        hooks="hook",
+        operators="new dump suite",
+        runs="run stop",
+        setup="demo doctor discover scaffold worker",
+        trials="trial replay restore",
+    ),
     jobs={
         "Setting up": "demo doctor discover scaffold new check results gpu",
         "Running a campaign": "start trial restore tune sass run stop finish resume",
@@ -57,29 +49,8 @@ def autocuda(context: click.Context) -> None:
         )
 
 
-for _module in (
-    setup,
-    operators,
-    ceilings,
-    results,
-    campaigns,
-    trials,
-    tune,
-    sass,
-    history,
-    profile,
-    inspect,
-    runs,
-    gpu,
-    report,
-    guide,
-    hooks,
-):
-    for _command in _module.COMMANDS:
-        autocuda.add_command(_command)
-
-
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # users' text, in a locale that lacks its letters
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -96,7 +67,7 @@ def main() -> None:
         fail(str(refusal), 2)
     except click.Abort:
         lost = " Nothing is lost: `autocuda status` shows where things stand."
-        fail("Interrupted." + lost * (sys.argv[1:2] != ["inspect"]), 130)
+        fail("Interrupted." + ("" if sys.argv[1:2] == ["inspect"] else lost), 130)
     except (GitError, OSError) as error:
         fail(f"Stopped: {error}. Mend that, and the next command recovers.", 1)
     finally:

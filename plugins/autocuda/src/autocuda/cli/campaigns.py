@@ -191,6 +191,3 @@ def resume(tag: str, gpu: str | None, as_json: bool) -> None:
         record = resume(campaign, gpu)
     opening = f"campaign {campaign.tag} on {campaign.branch}, at {record['commit'][:7]}"
     emit(as_json, record, "\n  note: ".join([opening, *record["notes"]]))
-
-
-COMMANDS = [check, start, finish, resume]

@@ -32,6 +32,3 @@ def ceilings(gpu: str | None, again: bool, as_json: bool) -> int:
         machine.halt()
     emit(as_json, found, show_ceilings(found))
     return 0
-
-
-COMMANDS = [ceilings]

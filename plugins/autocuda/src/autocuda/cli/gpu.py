@@ -191,6 +191,3 @@ def _show(found: list[tuple[records.Pod, str | None]], as_json: bool) -> int:
     text = "\n".join([*table(rows, right=(3, 4, 5), indent=""), *problems])
     emit(as_json, described, text if found else "No pod is rented. `autocuda gpu up` rents one.")
     return 1 if problems else 0
-
-
-COMMANDS = [gpu]

@@ -1,11 +1,29 @@
-"""A `--help` that lists commands by their job, each with its whole first sentence."""
+"""Groups of commands: each is loaded on demand, and `--help` lists them by their job."""
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
 import click
+
+
+class OnDemand(Mapping[str, click.Command]):
+    def __init__(self, alone: str, **together: str) -> None:
+        """The commands that have a module of their own name in `cli`, then the others by module."""
+        self._modules = {name: name for name in alone.split()}
+        self._modules |= {name: key for key, names in together.items() for name in names.split()}
+
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = getattr(import_module(f"autocuda.cli.{self._modules[name]}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __len__(self) -> int:
+        return len(self._modules)
 
 
 class GroupedCommands(click.Group):

@@ -55,6 +55,3 @@ def _contents(pages: list[Page]) -> str:
     for group, members in groupby(pages, key=lambda page: page.group):
         lines += [f"By {group}", *(f"  {page.name:{width}}  {page.summary}" for page in members)]
     return "\n".join([*lines, "", "`autocuda guide TOPIC` prints a page, or searches for words."])
-
-
-COMMANDS = [guide]

@@ -93,6 +93,3 @@ def export(folder: Path, force: bool, solution: bool, tag: str | None, as_json: 
     else:
         result = export_patches(_caught_up(tag), folder, force)
     emit(as_json, result, "\n".join(str(folder / name) for name in result["files"]))
-
-
-COMMANDS = [status, log, show, note, export]

@@ -71,6 +71,3 @@ def _deny(reason: str | None) -> Record:
         return {}
     decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-
-
-COMMANDS = [hook]

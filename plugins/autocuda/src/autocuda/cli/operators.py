@@ -133,6 +133,3 @@ def suite(
     result["markdown"] = str(page)
     emit(as_json, result, f"{show_suite(result['rows'])}\n{result['jsonl']}\n{result['markdown']}")
     return int(any(row["error"] for row in result["rows"]))
-
-
-COMMANDS = [new, dump, suite]

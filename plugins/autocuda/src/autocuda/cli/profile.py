@@ -95,6 +95,3 @@ def _run(
     except Failure as failure:
         log = f"\nFull log: {failure.log}" if failure.log else ""
         fail(f"It cannot be profiled ({failure.status}): {failure.reason}{log}", 1)
-
-
-COMMANDS = [profile]

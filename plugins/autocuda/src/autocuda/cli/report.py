@@ -55,6 +55,3 @@ def report(
 
 def _show(paths: dict[str, Any]) -> str:
     return "\n".join(f"Wrote {paths[form]}" for form in ("html", "markdown") if paths[form])
-
-
-COMMANDS = [report]

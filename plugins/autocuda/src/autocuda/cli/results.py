@@ -120,6 +120,3 @@ def _read(file: str, most: int) -> bytes:
     if too_large or len(data) > most:
         raise Refusal(f"{file} is over {most >> 20} MiB. Have the benchmark write less.")
     return data
-
-
-COMMANDS = [results]

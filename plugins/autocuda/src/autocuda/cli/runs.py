@@ -221,6 +221,3 @@ def stop(now: bool, tag: str | None, as_json: bool) -> None:
             emit(as_json, found, show_run(found))
         else:
             batches.emit_batch(as_json, stop_batch(chosen, now, screen.say))
-
-
-COMMANDS = [run, stop]

@@ -169,6 +169,3 @@ def _require_place_for(out: Path | None) -> None:
         raise click.UsageError(f"The folder of {out} does not exist. Make it first.")
     if out and out.exists() and not out.is_file():  # it would be replaced, not written to
         raise click.UsageError(f"{out} is no ordinary file. To write nothing, give --dry-run.")
-
-
-COMMANDS = [sass]

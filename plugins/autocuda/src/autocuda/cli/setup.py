@@ -133,6 +133,3 @@ def worker() -> None:
         return open_mirror(project, caller)
 
     serve(open_mirror)
-
-
-COMMANDS = [demo, doctor, discover, scaffold, worker]

@@ -122,6 +122,3 @@ def restore(number: int, as_json: bool) -> None:
     if not result["merged"]:
         text += "\n  note: it conflicts with the head, so these files lack what was kept since"
     emit(as_json, result, text)
-
-
-COMMANDS = [trial, replay, restore]

@@ -88,6 +88,3 @@ def _words(text: str, root: Path) -> list[str]:
     if os.path.isfile(text):  # noqa: PTH113  # Path.is_file raises for a long name
         return [os.path.relpath(Path(text).resolve(), root)]
     return [text] if "=" in text else text.split(",")
-
-
-COMMANDS = [tune]

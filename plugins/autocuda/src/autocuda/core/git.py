@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,6 +33,7 @@ _PLACE_VARIABLES = (
     "GIT_INTERNAL_SUPER_PREFIX",
 )
 LOCAL_VARIABLES = (*_PLACE_VARIABLES, *_SETTING_VARIABLES)
+_HASH = re.compile("[0-9a-f]{40,64}")
 _ADD = ("--add", "--remove", "--replace")
 _DIFF = ("diff-tree", "-r", "--no-renames")
 
@@ -45,7 +47,7 @@ class Repository:
 
     def __init__(self, inside: Path) -> None:
         named = os.environ.get("GIT_DIR")
-        self._git = _git_in(inside)
+        self._git, self._changes = _git_in(inside), dict[tuple[str, str], list[str]]()
         try:
             top, own = self.text("rev-parse", "--show-toplevel", "--absolute-git-dir").split("\n")
         except GitError as error:
@@ -146,7 +148,10 @@ class Repository:
         return None
 
     def changed(self, old: str, new: str) -> list[str]:
-        return self.names(*_DIFF, "--name-only", "-z", old, new)
+        """A trial asks this of one pair of hashes many times."""
+        if (key := (old, new)) not in self._changes or not all(map(_HASH.fullmatch, key)):
+            self._changes[key] = self.names(*_DIFF, "--name-only", "-z", old, new)
+        return list(self._changes[key])
 
     def new_modes(self, old: str, new: str) -> dict[str, str]:
         """The mode that each changed file now has; all zeros if it is gone."""

@@ -115,7 +115,7 @@ def is_whiteout(path: Path) -> bool:
     return not path.is_symlink() and path.is_char_device()
 
 
-def is_opaque(folder: Path) -> bool:
+def is_opaque(folder: Path | str) -> bool:
     """In an upper folder, whether this one has replaced the lower one of its name."""
     with suppress(OSError):
         return os.getxattr(folder, "user.overlay.opaque") == b"y"

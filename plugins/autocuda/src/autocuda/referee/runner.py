@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from importlib import import_module
@@ -130,7 +130,8 @@ class BenchRunner:
                 # Making a CUDA context takes about as long as compiling a kernel: do both at once.
                 if can_open and will_measure and will_measure() and self._take_gpu(timeout=0.5):
                     self._open_spares(names[0], 2)
-                # Slow to load, and needed next.
+                # Slow to load, and needed next. At first they would hold up the checkouts' threads.
+                wait(jobs, timeout=0.15)
                 if any(bench.abilities.runs_one_module for bench in benches):
                     import_module("elftools.elf.elffile")
                 if will_measure:

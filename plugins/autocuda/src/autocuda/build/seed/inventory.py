@@ -97,7 +97,7 @@ class Inventory:
                 self.git_files.append(Path(entry))
 
 
-def listing(folder: Path) -> Iterator[os.DirEntry[str]]:
+def listing(folder: Path | str) -> Iterator[os.DirEntry[str]]:
     """Nothing, for a folder that is gone or that the user may not read."""
     with (
         suppress(FileNotFoundError, NotADirectoryError, PermissionError),

@@ -63,5 +63,3 @@ for _module in (
 ):
     for _command in _module.COMMANDS:
         inspect.add_command(_command)
-
-COMMANDS = [inspect]
