@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 from autocuda.operators.runtime.case import Case
-from autocuda.operators.runtime.compare import CaseComparison, Standard
+from autocuda.operators.runtime.compare import CaseComparison
 from autocuda.operators.runtime.effects import Effects, Prepare, call_plainly, observe
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.faults import BadTask, BrokenRule, WrongResult, described
@@ -21,6 +21,7 @@ from autocuda.operators.runtime.guards import Guard
 from autocuda.operators.runtime.memory import Memory, poisoned
 from autocuda.operators.runtime.nesting import identical, tensors_in
 from autocuda.operators.runtime.problem import Entry, Problem
+from autocuda.operators.runtime.standard import Standard
 from autocuda.operators.runtime.subject import Implementation, as_the_reference
 from autocuda.operators.runtime.timer import GpuTimer, HostTimer, Stopwatch, time_the_host
 from autocuda.operators.runtime.tracing import Trace

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import torch
 
 from autocuda.operators.runtime.case import Case
-from autocuda.operators.runtime.compare import Standard
 from autocuda.operators.runtime.errors import outside_tolerance
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import identical, is_float, tensors_in
+from autocuda.operators.runtime.standard import Standard
 from autocuda.operators.task import Workload
 
 
