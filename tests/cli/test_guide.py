@@ -50,6 +50,6 @@ def test_pages_are_read_in_any_locale(folder):
 
 
 def test_other_commands_do_not_load_the_playbook():
-    script = "import sys, autocuda.cli; print(*sys.modules)"
+    script = "import sys, autocuda.cli.guide; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "autocuda.cli.guide" in loaded and "autocuda.guide" not in loaded

@@ -488,7 +488,7 @@ CASES = {
         "x.clone().sin_()",
         {
             "x * 1 if x.shape[1] % 2 and not self.training else x.sin()": (
-                "shape.*(mode|`eval)|mode.*shape"
+                "shape.*(mode|`eval)|(mode|`eval).*shape"
             )
         },
     ),

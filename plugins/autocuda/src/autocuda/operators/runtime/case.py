@@ -35,6 +35,7 @@ class Case:
     finite_only: bool = False  # references differ on its values, and only NaN is wrong
     if_finite: bool = False  # it counts only if the reference gives no NaN and no infinity
     has_nan: bool = False
+    has_ties: bool = False  # its round numbers are exact, so no rounding excuses a flipped choice
     equivalent: Case | None = None  # the same values, whose answer is right for this one too
     unlike: Case | None = None  # if given, a wrong answer counts only if it is the one for this
     frees_inputs: bool = (

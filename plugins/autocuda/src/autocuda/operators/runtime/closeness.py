@@ -166,7 +166,8 @@ class ValueComparison:
         spoilt = want.isinf() & got.isnan()
         wrong |= want.isinf() & (got != want) & ~spoilt
         # In a stray element, which of the two comes out depends on the order of the terms.
-        if (spoilt := spoilt & (want < 0)).sum() > _STRAYS or case.is_own:
+        spoilt &= want < 0
+        if case.is_own or (spoilt.sum() > _STRAYS and not self._is_spoilt_state(name)):
             wrong |= spoilt
         if case.is_own or (case.has_nan and got[lost].isfinite().all()):
             wrong |= lost & got.isfinite()
@@ -187,6 +188,12 @@ class ValueComparison:
             f"{count} of {want.numel()} elements are NaN or infinite on one side only: the first "
             f"is {float(got[first]):.7g}, and should be {float(want[first]):.7g}"
         )
+
+    def _is_spoilt_state(self, name: str) -> bool:
+        """A statistic of a call whose own answer is NaN holds no mask."""
+        is_state = name in self._want.changes and not name.startswith(GRADIENT)
+        outputs = filter(is_float, self._want.outputs.values())
+        return is_state and any(each.float().isnan().any() for each in outputs)
 
     def _of_integers(self, name: str, got: Tensor, want: Tensor) -> str | None:
         """They must be equal, but where a rounding or a tie decides them."""

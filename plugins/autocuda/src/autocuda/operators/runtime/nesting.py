@@ -75,6 +75,8 @@ def walk(value: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tu
             parts.append((f"[{key if isinstance(key, _PLAIN) else number!r}]", each))
     elif base := next((each for each in _SEQUENCES if isinstance(value, each)), None):
         parts = [(f"[{number}]", each) for number, each in enumerate(base.__iter__(value))]
+    elif isinstance(value, set | frozenset):
+        parts = [(f"{{{each!r}}}", each) for each in value if isinstance(each, _PLAIN)]
     if is_object(value):
         fields = getattr(value, "__dict__", None) or {
             name: getattr(value, name, None) for name in getattr(value, "__slots__", ())

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import math
 import re
 import secrets
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,6 +33,10 @@ from autocuda.operators.runtime.subject import as_the_reference
 _WIDER = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
 _WIDER[torch.complex64] = torch.complex128
 _ROUNDS = re.compile(r"^(add|sub|mul|div|sum|mean|cumsum)$|mm$|convolution|norm")
+_INEXACT = re.compile(
+    r"mm$|mv$|convolution|norm|mean|var|std|dist|attention|softmax|avg_pool|upsample|sampler|rnn"
+    r"|exp|log[^i]|log$|sqrt|pow|reciprocal|divide|lerp|sigmoid|[sg][ie]lu|erf|sin|cos|tan"
+)
 _MOST_WITHIN = 2**-21  # sums are float32's even in a 16-bit task, whose own error shows the rest
 RANDOM = frozenset(
     {"rand", "rand_like", "randn", "randn_like", "normal", "normal_", "uniform_"}
@@ -58,7 +64,8 @@ def run_precisely(
         )
         if nudge and is_float(made) and made.element_size() > 1 and not holds_counts(made):
             own = without_repeats(made)
-            own += torch.empty_like(own).uniform_(-nudge, nudge).mul_(own).nan_to_num_(0, 0, 0)
+            off = torch.empty_like(own).uniform_(-nudge, nudge).mul_(own).nan_to_num_(0, 0, 0)
+            own += off.masked_fill_(_is_round(own), 0) if case.has_ties else off
             if case.gradients or problem.trains:  # a zero is often a kink
                 own += torch.randn_like(own).mul_(own == 0).mul_(torch.finfo(tensor.dtype).tiny)
         if isinstance(tensor, torch.nn.Parameter):
@@ -72,7 +79,8 @@ def run_precisely(
         entry = copy.deepcopy(entry, {id(each): change(each) for each in held})
     parts = {n: getattr(case, n) for n in ("inputs", "later", "weights", "keywords", "uses")}
     case = replace(case, **replaced(parts, change))
-    with _InFloat64(problem.float_type, min(nudge, _MOST_WITHIN)) if wide else nullcontext():
+    within = nudge if case.has_ties else min(nudge, _MOST_WITHIN)
+    with _InFloat64(problem.float_type, within, case.has_ties) if wide else nullcontext():
         return observe(problem, as_the_reference(problem, entry), case, seed)
 
 
@@ -86,9 +94,9 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
 class _InFloat64(EagerMode):
     """Overrides the types that the reference names, and those of the tensors that it makes."""
 
-    def __init__(self, own_type: Any, nudge: float) -> None:
+    def __init__(self, own_type: Any, nudge: float, has_ties: bool) -> None:
         super().__init__()
-        self._own_type, self._nudge = own_type, nudge
+        self._own_type, self._nudge, self._has_ties = own_type, nudge, has_ties
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
@@ -105,12 +113,21 @@ class _InFloat64(EagerMode):
         if func._schema.is_mutable:
             return made
         made = tree_map(_widened, made)
+        if self._nudge and self._has_ties:
+            return tree_map(partial(self._rounded_unless, _may_be_exact(name, args)), made)
         return tree_map(self._rounded, made) if self._nudge and _ROUNDS.search(name) else made
 
     def _rounded(self, value: Any) -> Any:
         """So that terms which cancel within the reference do so no better than in another order."""
         if is_float(value) and value.element_size() > 1 and not holds_counts(value):
             value.mul_(_chances(value).sub_(0.5).mul_(2 * self._nudge).add_(1))
+        return value
+
+    def _rounded_unless(self, may_be_exact: bool, value: Any) -> Any:
+        """The inputs stay as they are, so every inexact step must show its own rounding."""
+        if is_float(value) and value.element_size() > 1:
+            off = _chances(value).sub_(0.5).mul_(2 * self._nudge)
+            value.mul_((off.masked_fill_(_is_round(value), 0) if may_be_exact else off).add_(1))
         return value
 
     def _draw(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
@@ -125,6 +142,20 @@ class _InFloat64(EagerMode):
         if name == "native_dropout" and args[1] < 1:
             return args[0] * made[1] / (1 - args[1]), made[1]
         return args[0].copy_(made) if name.endswith("_") else tree_map(_widened, made)
+
+
+def _is_round(tensor: Tensor) -> Tensor:
+    """Where it has so few digits that every type holds it."""
+    return tensor == tensor.bfloat16()
+
+
+def _may_be_exact(name: str, args: Any) -> bool:
+    """Whether every fair way to compute it from round numbers gives the same round number."""
+    numbers = [each for each in args if type(each) in (int, float)]
+    if name == "div":  # a kernel may multiply by the reciprocal
+        return bool(numbers) and abs(math.frexp(numbers[0])[0]) == 0.5
+    is_scaled = name == "mul" and not all((math.frexp(e)[0] * 256).is_integer() for e in numbers)
+    return not is_scaled and not _INEXACT.search(name)
 
 
 def _widened(value: Any) -> Any:

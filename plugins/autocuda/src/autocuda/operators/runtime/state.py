@@ -40,13 +40,13 @@ class _Attribute:
         self._containers: list[tuple[Any, Any]] = [
             (each, dict(each) if isinstance(each, dict) else list(each))
             for each in held
-            if isinstance(each, dict | list | deque) and not is_object(each)
+            if isinstance(each, dict | list | deque | set) and not is_object(each)
         ]
 
     def restore(self) -> None:
         for container, contents in self._containers:
             container.clear()
-            (container.update if isinstance(contents, dict) else container.extend)(contents)
+            (container.update if isinstance(container, dict | set) else container.extend)(contents)
         for tensor in self._tensors:
             saved = self._copies[id(tensor)]
             if (tensor.shape, tensor.dtype) != (saved.shape, saved.dtype):
@@ -95,7 +95,7 @@ class Snapshot:
             else:
                 del holder[key]
 
-    def assign(self, name: str, value: int) -> None:
+    def assign(self, name: str, value: float) -> None:
         holder, key = self._places()[name]
         if is_tensor(holder[key]):
             holder[key].detach().fill_(value)

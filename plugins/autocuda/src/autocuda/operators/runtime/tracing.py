@@ -6,13 +6,20 @@ from typing import Any
 
 import torch
 
-from autocuda.operators.runtime.nesting import Tensor, is_float, is_tensor
+from autocuda.operators.runtime.nesting import Tensor, is_float, is_tensor, tensors_in
 from autocuda.operators.runtime.precise import RANDOM, EagerMode
 
 _SUMMING = frozenset({"index_add", "index_reduce", "scatter_add", "scatter_reduce"})
 _ALONG_A_DIMENSION = _SUMMING | {"gather", "index_select", "index_copy", "index_fill", "scatter"}
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "clamp", "clamp_min", "clamp_max"})
 _READING = frozenset({"local_scalar_dense", "bincount", "repeat_interleave", "unique2", "nonzero"})
+_COPYING = frozenset({"clone", "to_copy", "cat", "stack", "index", "roll", "constant_pad_nd"})
+_STEPS = (_COMPARISONS - {"clamp", "clamp_min", "clamp_max"}) | {
+    *("round", "floor", "ceil", "trunc", "frac", "sign", "remainder", "fmod", "floor_divide"),
+    *("bucketize", "searchsorted", "histc", "threshold", "hardshrink", "heaviside"),
+    *("argmax", "argmin", "max", "min"),
+}
+_MOST_EDGES = 64
 _MASKED = -9e3
 _OPERATOR = 20_000  # a traced call costs about as much as so many elements
 
@@ -20,9 +27,9 @@ _OPERATOR = 20_000  # a traced call costs about as much as so many elements
 class Trace(EagerMode):
     """Raises ValueError where a GPU would assert, or where PyTorch defines no answer."""
 
-    def __init__(self, minds_rows: bool = False) -> None:
+    def __init__(self, thorough: bool = False) -> None:
         super().__init__()
-        self._minds_rows = minds_rows
+        self._thorough = thorough
         self.can_assert = self.draws = self.has_refused = False
         self.compares_floats = False
         self.empties_a_row = False  # of a softmax, by masking all of it
@@ -32,6 +39,10 @@ class Trace(EagerMode):
         self.factors: set[float] = set()  # the numbers that it multiplies or divides by
         # By storage, the numbers that are singled out in an integer tensor.
         self.sentinels: dict[int, set[int]] = {}
+        self.labels: dict[int, set[int]] = {}  # those of them that it ignores, or tests to be equal
+        self._origins: dict[int, set[int]] = {}  # of each integer tensor that copies others' values
+        self.has_steps = False  # whether an answer jumps at some value of a float
+        self.edges: set[float] = set()  # some of those values
         self.indices: set[int] = set()  # the storages of those that may count from the end
         # By storage, whether all that is written at these indices is added up, so they may repeat.
         self.summed: dict[int, bool] = {}
@@ -54,7 +65,7 @@ class Trace(EagerMode):
         if name == "slice" and len(args) > 3 and not args[2] and (args[3] or 0) > 0:
             self.cuts.add((args[0].size(args[1]), args[3]))
         if name in _COMPARISONS and len(args) > 1:
-            self._note(args[0], args[1])
+            self._note(args[0], args[1], is_label=name in ("eq", "ne"))
         elif name in ("mul", "div") and type(args[1]) in (int, float):
             self.factors.add(args[1])
         elif name in _ALONG_A_DIMENSION:
@@ -84,13 +95,16 @@ class Trace(EagerMode):
             self._require(args[0], 0, torch.finfo(args[0].dtype).max)
         elif name == "assert_async":
             self._require(args[0].bool().int(), 1, 1)
-        if self._minds_rows and name in ("softmax", "safe_softmax", "log_softmax"):
+        if self._thorough and name in ("softmax", "safe_softmax", "log_softmax"):
             self.empties_a_row |= bool((args[0] <= _MASKED).all(args[1]).any())
-        elif self._minds_rows and name.startswith("scaled_dot_product"):
+        elif self._thorough and name.startswith("scaled_dot_product"):
             for mask in filter(is_float, [*args[3:], *(kwargs or {}).values()]):
                 self.empties_a_row |= bool((mask <= _MASKED).all(-1).any())
         made = func(*args, **(kwargs or {}))
         self.work += _OPERATOR + (made.numel() if is_tensor(made) and not func.is_view else 0)
+        if self._thorough:
+            self._note_steps(name, args, made)
+            self._note_copy(name, args, made)
         if is_float(made):
             self.epsilon = max(self.epsilon, torch.finfo(made.dtype).eps)
         return made
@@ -110,7 +124,7 @@ class Trace(EagerMode):
             is_mask = each is not None and each.dtype in (torch.bool, torch.uint8)
             if each is not None and not is_mask:
                 self._require(each, -tensor.size(dimension), tensor.size(dimension) - 1)
-                self.indices.add(each.untyped_storage().data_ptr())
+                self.indices.add(place_of(each))
             dimension += each.dim() if each is not None and is_mask else 1
 
     def _require(self, values: Tensor, least: float, most: float) -> None:
@@ -123,9 +137,35 @@ class Trace(EagerMode):
         raise ValueError(why)
 
     def _note_writes(self, indices: list[Tensor | None], adds: bool) -> None:
-        for place in (each.untyped_storage().data_ptr() for each in indices if each is not None):
+        for place in (place_of(each) for each in indices if each is not None):
             self.summed[place] = adds and self.summed.get(place, True)
 
-    def _note(self, tensor: Any, number: Any) -> None:
+    def _note(self, tensor: Any, number: Any, is_label: bool = True) -> None:
         if is_tensor(tensor) and not is_float(tensor) and type(number) is int:
-            self.sentinels.setdefault(tensor.untyped_storage().data_ptr(), set()).add(number)
+            self.sentinels.setdefault(place_of(tensor), set()).add(number)
+            for origin in self._origins_of(tensor) if is_label else ():
+                self.labels.setdefault(origin, set()).add(number)
+
+    def _origins_of(self, tensor: Tensor) -> set[int]:
+        return self._origins.get(place_of(tensor), {place_of(tensor)})
+
+    def _note_copy(self, name: str, args: Any, made: Any) -> None:
+        if name in _COPYING and not is_float(made):
+            origins = [self._origins_of(each) for each in tensors_in(args[0])]
+            self._origins[place_of(made)] = set().union(*origins)
+
+    def _note_steps(self, name: str, args: Any, made: Any) -> None:
+        is_step = name in _STEPS or (name == "to_copy" and not is_float(made))
+        if not is_step or not is_float(args[0]) or (name in ("max", "min") and is_tensor(made)):
+            return
+        self.has_steps = True
+        is_search = name in ("bucketize", "searchsorted")
+        edge: Any = args[name != "searchsorted"] if name in _COMPARISONS or is_search else None
+        if is_tensor(edge) and edge.numel() <= _MOST_EDGES:
+            self.edges.update(edge.flatten().tolist())
+        elif isinstance(edge, int | float):
+            self.edges.add(edge)
+
+
+def place_of(tensor: Tensor) -> int:
+    return int(tensor.untyped_storage().data_ptr())

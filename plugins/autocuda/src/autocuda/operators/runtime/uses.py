@@ -32,12 +32,12 @@ def called(subject: Implementation, case: Case) -> Iterator[Implementation]:
 
 
 @contextmanager
-def other_mode(subject: Implementation, _: Case) -> Iterator[Implementation]:
-    """Evaluation for a model that trains, and the reverse."""
+def other_mode(subject: Implementation, _: Case, switch: bool = True) -> Iterator[Implementation]:
+    """Evaluation for a model that trains, and the reverse. Or its own mode is set anew."""
     model = subject.model
     modes = {module: module.training for module in model.modules()}
     try:
-        model.train(not model.training)
+        model.train(model.training != switch)
         yield subject
     finally:
         model.train(modes[model])
@@ -113,8 +113,8 @@ def assigned(subject: Implementation, case: Case) -> Iterator[Implementation]:
 
 
 @contextmanager
-def counted(subject: Implementation, _: Case, name: str, value: int) -> Iterator[Implementation]:
-    """An attribute that calls count up has run on."""
+def counted(subject: Implementation, _: Case, name: str, value: float) -> Iterator[Implementation]:
+    """An attribute that calls change has run on."""
     subject.snapshot.assign(name, value)
     yield subject
 

@@ -19,6 +19,7 @@ from autocuda.operators.runtime.families import (
     programs,
     sequences,
     shapes,
+    ties,
     values,
 )
 from autocuda.operators.runtime.families.source import CaseSource
@@ -40,6 +41,7 @@ FAMILIES: dict[str, Family] = {
     "instances": instances.cases,
     "constants": constants.cases,
     "branches": branches.cases,
+    "ties": ties.cases,
     "programs": programs.cases,
     "mixtures": mixtures.cases,
 }

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 import torch
 
@@ -34,13 +35,28 @@ _LARGE = 256  # a task may be much smaller than its uses
 def cases(source: CaseSource) -> Iterator[Case]:
     """One case of each number in turn, so that all are met if the time runs out."""
     ours = [number for each in source.solution.code for number in numbers_in(each)]
-    theirs = numbers_in(source.problem.task.reference)
+    theirs = [*_compared_attributes(source), *numbers_in(source.problem.task.reference)]
     numbers = list(dict.fromkeys([*(each for each in ours if each not in theirs), *ours, *theirs]))
     large = (
         shapes.reaching(source, _LARGE) if source.checks("sizes") and source.is_tiny else iter(())
     )
     turns = zip_longest(*(_at(source, each) for each in numbers[:_MOST]), large)
     return source.within_time(case for turn in turns for case in turn if case)
+
+
+def _compared_attributes(source: CaseSource) -> list[float]:
+    """The values of those that the reference compares with, wherever they came from."""
+    tests = (
+        e for e in ast.walk(ast.parse(source.problem.task.reference)) if type(e) is ast.Compare
+    )
+    names = {each.attr for test in tests for each in ast.walk(test) if type(each) is ast.Attribute}
+    modules = source.reference.model.modules() if source.reference.model is not None else ()
+    held: list[Any] = [vars(module).get(name) for module in modules for name in names]
+    return [abs(each) for each in held if type(each) in (int, float) and _is_telling(abs(each))]
+
+
+def _is_telling(number: float) -> bool:
+    return 1e-6 <= number <= 2**31 and number not in (0.5, 1, 2)
 
 
 def numbers_in(code: str) -> list[float]:
@@ -51,7 +67,7 @@ def numbers_in(code: str) -> list[float]:
         if isinstance(node, ast.FunctionDef) and node.name in ("get_inputs", "get_init_inputs"):
             return
         if (value := _folded(node)) is not None:
-            if 1e-6 <= value <= 2**31 and value not in (0.5, 1, 2):
+            if _is_telling(value):
                 found[value] = found.get(value, False) or is_limit
             return
         if isinstance(node, ast.Attribute):
@@ -78,6 +94,8 @@ def _folded(node: ast.AST) -> float | None:
 
 
 def _at(source: CaseSource, number: float) -> Iterator[Case]:
+    if source.checks("sequences"):
+        yield from sequences.near(source, number)
     patterns = [Pattern(f"at and near ±{number:g} in places", partial(_near, number))]
     if 3 < number <= 1e5:
         patterns.append(Pattern(f"spread beyond ±{number:g}", lambda x: x.normal_(0, 2 * number)))
@@ -102,4 +120,7 @@ def _at(source: CaseSource, number: float) -> Iterator[Case]:
 def _near(number: float, x: Tensor) -> Tensor:
     steps = x.new_tensor([1, 1, 0.9, 0.99, 0.999, 1.001, 1.01, 1.1]) * number
     near = steps[torch.randint_like(x, len(steps), dtype=torch.long)] * torch.randn_like(x).sign()
-    return near.where(torch.rand_like(x) < 0.5, torch.randn_like(x))
+    made = near.where(torch.rand_like(x) < 0.5, torch.randn_like(x)).contiguous()
+    for exact in (-number, number):
+        made.view(-1)[random.randrange(x.numel())] = exact
+    return made

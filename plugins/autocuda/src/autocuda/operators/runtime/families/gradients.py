@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ _UPSTREAM = {
     "that is transposed in memory": partial(shapes.moved, shapes.LAYOUTS["transposed in memory"]),
     "that is expanded": partial(shapes.expanded, 0),
 }
+_LOSS_SCALES = 2**10, 2**-10
 _MINDS_INFINITY = re.compile(r"\binf\b|is(neg)?inf|isfinite|nan_to_num|xlog")
 
 
@@ -77,6 +79,9 @@ def _other_passes(source: CaseSource, usual: Case, want: Effects | None) -> Iter
         return
     for how, layout in _UPSTREAM.items() if source.checks("strides") else ():
         yield replace(usual, about=f"{usual.about}, from a gradient {how}", upstream=layout)
+    for factor in _LOSS_SCALES if source.checks("scales") else ():
+        about = f"{usual.about}, from a gradient scaled by {factor:g}"
+        yield replace(usual, about=about, upstream=partial(operator.mul, factor))
     for held in (want.outputs, source.problem.named(usual.inputs)):
         for name in [name for name, each in held.items() if is_tensor(each)][:_MOST]:
             about = f"{usual.about}, and {name} changed in place before the backward pass"

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.case import Case, Use
-from autocuda.operators.runtime.families import methods
+from autocuda.operators.runtime.families import methods, surface
 from autocuda.operators.runtime.families.models import other_weights
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.families.values import redrawn_case
@@ -17,6 +18,7 @@ _MOST_BYTES = 64 << 20  # larger weights take too long to make anew
 def cases(source: CaseSource) -> Iterator[Case]:
     if source.reference.model is None:
         return
+    surface.require_kept(source, methods.untimed(source))
     weights = source.problem.weights()
     loads = bool(weights) and source.checks("weights")
     load: list[Use] = [uses.loaded] if loads else []
@@ -27,6 +29,10 @@ def cases(source: CaseSource) -> Iterator[Case]:
 
     # An object that holds a compiled library cannot be copied.
     yield case("in a copy by `deepcopy`", uses.called, uses.copied, *load, may_refuse=True)
+    for path in surface.properties(source.reference.model):
+        reading: Use = partial(uses.reading, paths=[path])
+        steps = [uses.copied, reading, uses.called, *load]
+        yield case(f"in the property `{path}`", *steps, may_refuse=True)
     if is_small(source):
         yield case("in a second instance", uses.constructed, *load, uses.beside_another)
         if loads:

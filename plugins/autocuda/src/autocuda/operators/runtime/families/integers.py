@@ -30,6 +30,7 @@ from autocuda.operators.task import Workload
 _NAMED_AS_ENDS = re.compile("ptr|cu_|cum", re.IGNORECASE)
 _NAMED_AS_OFFSETS = re.compile(f"offset|{_NAMED_AS_ENDS.pattern}", re.IGNORECASE)
 _NAMED_AS_SIZES = re.compile("len|size|count|num", re.IGNORECASE)
+_MOST_LABELS = 4
 
 
 def cases(source: CaseSource, workloads: list[Workload] | None = None) -> Iterator[Case]:
@@ -49,6 +50,9 @@ def cases(source: CaseSource, workloads: list[Workload] | None = None) -> Iterat
             numbers = {each for each in inputs if type(each) is int}
             for change in _within_its_range(source, name, torch.atleast_1d(tensor), numbers):
                 yield changed(source, workload, name, change)
+            for label in _labels_beyond(source, name, tensor):
+                change = f"holding {label} in places", partial(_sprinkled, label)
+                yield changed(source, workload, name, change, may_refuse=True)
             yield from _unsorted(source, usual := Case(workload, inputs), name)
             for change in _other_runs(source, name, tensor) + _other_bounds(source, usual, name):
                 yield changed(source, workload, name, change, may_refuse=True)
@@ -147,6 +151,15 @@ def _within_its_range(
         ("of two values only", partial(_either, least, most)),  # so that whole runs repeat
         *((f"holding {value} in places", partial(_sprinkled, value)) for value in values),
     ]
+
+
+def _labels_beyond(source: CaseSource, name: str, tensor: Tensor) -> list[int]:
+    """Such as the index of padding, or an ignored class, which the task's own draw never holds."""
+    least, most, limits = int(tensor.min()), int(tensor.max()), torch.iinfo(tensor.dtype)
+    if _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name):
+        return []
+    held = (n for n in source.labels.get(name, ()) if limits.min <= n <= limits.max)
+    return sorted((n for n in held if not least <= n <= most), key=abs)[-_MOST_LABELS:]
 
 
 def _beyond_its_range(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:

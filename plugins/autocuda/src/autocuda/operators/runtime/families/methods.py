@@ -17,7 +17,7 @@ import torch
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.calls import Call
 from autocuda.operators.runtime.case import Case, Use
-from autocuda.operators.runtime.families import variants
+from autocuda.operators.runtime.families import surface, variants
 from autocuda.operators.runtime.families.optional import Guess
 from autocuda.operators.runtime.families.slots import NAMED_AS_A_FILE, shown
 from autocuda.operators.runtime.families.source import CaseSource
@@ -41,33 +41,32 @@ class _Method(NamedTuple):
 def cases(source: CaseSource, usual: Case) -> Iterator[Case]:
     """One case of each method in turn, so that all are met if the time runs out."""
     source.methods.clear()
-    if methods := list(_methods(source)):
+    if methods := [
+        e for e in _methods(source) if not _REACHES_OUT.search(inspect.getsource(e.function))
+    ]:
         variables = source.variables(usual)
         turns = zip_longest(*(_of(source, usual, each, variables) for each in methods))
         every = (case for turn in turns for case in turn if case)
         yield from source.within_time(every, least=2 * len(methods))
 
 
+def untimed(source: CaseSource) -> list[str]:
+    return [each.path for each in _methods(source) if not each.is_helper]
+
+
 def _methods(source: CaseSource) -> Iterator[_Method]:
-    """Those that serve `forward` are a solution's to change. Each class has its first instance."""
-    model, seen = source.reference.model, set[type]()
+    """Those that serve `forward` are a solution's to change."""
     calls = _calls(source.problem.task.reference)
     serving = {"forward", "__call__"}
     while more := {name for each in serving for name in calls[each]} - serving:
         serving |= more
-    for prefix, owner in model.named_modules():
-        kinds = [e for e in type(owner).__mro__[::-1] if e.__module__ == type(model).__module__]
-        members = {} if type(owner) in seen else {n: e for k in kinds for n, e in vars(k).items()}
-        seen.add(type(owner))
-        for name, member in members.items():
-            function = member.fset if isinstance(member, property) else member
-            if name[0] == "_" or hasattr(torch.nn.Module, name) or not inspect.isfunction(function):
-                continue
-            if _REACHES_OUT.search(inspect.getsource(function)):
-                continue
-            if isinstance(member, property) or name not in serving:
-                is_helper = any(name in own for caller, own in calls.items() if caller != name)
-                yield _Method(f"{prefix}.{name}".removeprefix("."), owner, function, is_helper)
+    for path, owner, name, member in surface.members(source.reference.model):
+        function = member.fset if isinstance(member, property) else member
+        if name[0] == "_" or hasattr(torch.nn.Module, name) or not inspect.isfunction(function):
+            continue
+        if isinstance(member, property) or name not in serving:
+            is_helper = any(name in own for caller, own in calls.items() if caller != name)
+            yield _Method(path, owner, function, is_helper)
 
 
 def _calls(reference: str) -> defaultdict[str, set[str]]:

@@ -113,15 +113,18 @@ def modes(source: CaseSource) -> Iterator[Case]:
     for pattern in (SMALL, LARGE, ZEROS, SIGNED):
         said = f"{about}, with inputs {pattern.about}"
         yield (case := redrawn_case(source, said, pattern, uses=[uses.other_mode]))
+    again = partial(uses.other_mode, switch=False)
+    yield replace(case, about=f"after `train({model.training})`", uses=[again])
+    yield replace(case, about=f"{about} and back", uses=[uses.other_mode] * 2)
     if source.reference.moving:
         yield replace(
             case,
             about=f"{about} for the second time",
-            uses=[*[uses.other_mode, uses.called] * 2, uses.other_mode],
+            uses=[uses.other_mode, uses.called, uses.other_mode, uses.called, uses.other_mode],
         )
     if problem.weights() and source.checks("weights"):
         case = replace(case, weights=other_weights(source))
-        steps = [uses.other_mode, uses.called, uses.loaded]
+        steps: list[Use] = [uses.other_mode, uses.called, uses.loaded]
         yield replace(case, about=f"{about}, with other weights", uses=steps)
         steps = [uses.other_mode, uses.loaded_between]
         yield replace(case, about=f"{about}, {_BETWEEN}", uses=steps)

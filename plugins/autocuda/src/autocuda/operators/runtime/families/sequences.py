@@ -57,6 +57,29 @@ def reaching(source: CaseSource, count: int) -> Iterator[Case]:
         yield Case(workload, inputs, f"over {count + 3} calls in a row", later=later)
 
 
+def near(source: CaseSource, number: float) -> Iterator[Case]:
+    """A counter is about to reach it, or a running statistic lies on either side of it."""
+    workload, state = source.problem.smallest, _state(source)
+    for name in random.sample(list(state), min(len(state), _MOST_COUNTERS)):
+        values: list[float] = []
+        if _counts(state[name]):
+            values = [number - 2] if type(number) is int and _LONG_RUN <= number < 2**31 else []
+        elif (is_float(state[name]) or type(state[name]) is float) and number <= 1e4:
+            values = [number / 16, number * 1.5]
+        for value in values:
+            inputs, *later = (source.draw(workload) for _ in range(4))
+            about = f"over 4 calls once {name} has reached {value:g}"
+            counted = partial(uses.counted, name=name, value=value)
+            yield Case(workload, inputs, about, later, uses=[counted], may_refuse=True)
+
+
+def _state(source: CaseSource) -> dict[str, Any]:
+    """The attributes that a call changes, as it leaves them."""
+    workload, moving = source.problem.smallest, source.reference.moving
+    want = source.expected(Case(workload, source.draw(workload)), 0) if moving else None
+    return {n: each.value for n, each in want.changes.items() if n in moving} if want else {}
+
+
 def _mixed(inputs: list[Any], other: list[Any]) -> list[Any]:
     """The floats have new values in one slice, along a dimension that is drawn at random."""
     mixed: list[Any] = relocated(inputs)
@@ -70,16 +93,12 @@ def _mixed(inputs: list[Any], other: list[Any]) -> list[Any]:
 
 def _much_later(source: CaseSource) -> Iterator[Case]:
     """Moves each counter on: to where a buffer is about to fill, and then far beyond."""
-    workload = source.problem.smallest
-    want = source.reference.moving and source.expected(Case(workload, source.draw(workload)), 0)
-    changes = (
-        {n: e for n, e in want.changes.items() if n in source.reference.moving} if want else {}
-    )
-    held = [each.value for each in changes.values() if is_tensor(each.value)]
+    workload, state = source.problem.smallest, _state(source)
+    held = [each for each in state.values() if is_tensor(each)]
     limits = sorted({length for each in held for length in each.shape})[-_MOST_LIMITS:]
-    counters = [name for name, each in changes.items() if _counts(each.value)]
+    counters = [name for name, each in state.items() if _counts(each)]
     for name in random.sample(counters, min(len(counters), _MOST_COUNTERS)):
-        after = changes[name].value
+        after = state[name]
         step = max(1, int(after.max() if is_tensor(after) else after))
         ends = [(limit // step - 1) * step for limit in limits if limit > 2 * step]
         for value in dict.fromkeys([*ends, 1000 * step, 2**24]):

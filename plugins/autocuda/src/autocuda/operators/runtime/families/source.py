@@ -32,7 +32,7 @@ from autocuda.operators.runtime.nesting import (
 )
 from autocuda.operators.runtime.problem import INPUT, Entry, Problem
 from autocuda.operators.runtime.subject import Implementation
-from autocuda.operators.runtime.tracing import Trace
+from autocuda.operators.runtime.tracing import Trace, place_of
 from autocuda.operators.task import Workload
 
 MOST_WORKLOADS = 16
@@ -45,6 +45,7 @@ class CaseSource:
         self.solution = reference  # whose cases are being made
         self.indices: set[str] = set()  # the inputs that may count from the end, once `traced`
         self.summed: set[str] = set()  # and those at whose places values are added up
+        self.labels: dict[str, set[int]] = {}  # by input, the values that it tests for or ignores
         # The dimensions that the reference lets vary together, as `sizes` found, and their length.
         self.free_axes: dict[frozenset[tuple[str, int]], int] = {}
         self.work: dict[frozenset[tuple[str, int]], list[int]] = {}  # at 1, 2 and 3 times that
@@ -149,9 +150,10 @@ class CaseSource:
         trace, arguments = self.trace(Case(problem.smallest, problem.draw(problem.smallest)))
         trace.reads_integers |= bool(re.search(r"\.(tolist|numpy)\(", problem.task.reference))
         given = self.tensors(arguments).items()
-        self.indices = {name for name, each in given if _place(each) in trace.indices}
-        self.summed = {name for name, each in given if trace.summed.get(_place(each))}
-        return trace, {name: trace.sentinels.get(_place(each), set()) for name, each in given}
+        self.indices = {name for name, each in given if place_of(each) in trace.indices}
+        self.summed = {name for name, each in given if trace.summed.get(place_of(each))}
+        self.labels = {name: trace.labels.get(place_of(each), set()) for name, each in given}
+        return trace, {name: trace.sentinels.get(place_of(each), set()) for name, each in given}
 
     def variables(self, case: Case) -> dict[str, Any]:
         """Those of a model's `forward` as it returns. What it returns is under `return`."""
@@ -174,7 +176,7 @@ class CaseSource:
 
     def trace(self, case: Case) -> tuple[Trace, list[Any]]:
         """With the arguments that it was given. If the reference raises, the trace ends there."""
-        trace, arguments = Trace(minds_rows=True), list[Any]()
+        trace, arguments = Trace(thorough=True), list[Any]()
 
         def invoke(prepare: Prepare, entry: Entry) -> tuple[list[Any], Any]:
             arguments.extend(prepare())
@@ -184,7 +186,3 @@ class CaseSource:
         with suppress(Exception):
             observe(self.problem, self.reference, case, 0, invoke)
         return trace, arguments
-
-
-def _place(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage().data_ptr())

@@ -1,0 +1,155 @@
+"""Model-written solutions that are wrong only on a path which random values never take."""
+
+import re
+
+import pytest
+
+from operators.tasks import in_one_worker
+
+pytest.importorskip("torch", reason="needs PyTorch")
+
+from operators.judge import ModelJudge, only
+
+pytestmark = in_one_worker
+
+LOSS = "F.cross_entropy(x[1:], y[:-1].clone(), ignore_index=255{})"
+COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
+RESTART = """
+self.usage.mul_(0.99)
+{}
+return x * 2
+"""
+HOOKED = "h = x * 3\nif h.requires_grad:\n    h.register_hook(lambda g: g.clamp(-10, 10))\nreturn h"
+FROZEN = "def train(self, mode=True):\n    super().train(mode)\n    self.bn.eval()\n    return self"
+GENERATE = """
+def generate(self, x):
+    token = self.fc(x).argmax(-1)
+    {}
+    return token
+"""
+
+# The task, the families, an honest `forward`, and wrong ones with the reason for each.
+CASES = {
+    "an ignored label": (
+        (LOSS.format(""), "torch.randn(9, 5), torch.randint(5, (9,))", {"takes": "x, y"}),
+        ["integers"],
+        LOSS.format(", reduction='sum'") + " / (y[:-1] != 255).sum()",
+        {LOSS.format(", reduction='none'") + ".mean()": "y holding 255"},
+    ),
+    "a far index of padding": (
+        (
+            "self.table(x)",
+            "torch.randint(9, (4, 6))",
+            {"init": "self.table = nn.Embedding(99, 4, padding_idx=77)"},
+        ),
+        ["integers", "gradients"],
+        "F.embedding(x, self.table.weight, 77)",
+        {"self.table.weight[x]": "x holding 77"},
+    ),
+    "rounding a half": (
+        ("(x / 2).round()", "torch.randn(4, 16) * 20", {}),
+        ["zeros", "ties"],
+        "(x * 0.5).round()",
+        {"(x * 0.5 + 0.5).floor()": "with values"},
+    ),
+    "a tie that only a division makes": (
+        ("(x / 3).round() + (x * 0.1).floor()", "torch.randn(64, 64) * 20", {}),
+        ["zeros", "ties"],
+        "(x * (1 / 3)).round() + (x / 10).floor()",
+        {},
+    ),
+    "a value on a threshold": (
+        ("x * (x > 0.375)", "torch.rand(4, 16)", {}),
+        ["zeros", "ties"],
+        "x.masked_fill(x <= 0.375, 0)",
+        {"x * (x >= 0.375)": "with values"},
+    ),
+    "the first of equal maxima": (
+        ("x.argmax(1)", "torch.rand(64, 16)", {}),
+        ["zeros", "ties"],
+        "x.max(1).indices",
+        {"x.shape[1] - 1 - x.flip(1).argmax(1)": "with "},
+    ),
+    "a counter's period": (
+        (
+            "self.steps += 1\nreturn x * (self.steps != self.every)",
+            "torch.rand(4)",
+            {"init": COUNTER},
+        ),
+        ["sequences", "constants"],
+        "self.steps.add_(1)\nreturn x.masked_fill(self.steps == 2007, 0)",
+        {"self.steps += 1\nreturn x * 1": "steps has reached 2005"},
+    ),
+    "a statistic that decays": (
+        (
+            RESTART.format("self.usage[self.usage < 0.03] = 1"),
+            "torch.rand(4)",
+            {"init": "self.register_buffer('usage', torch.ones(8))"},
+        ),
+        ["sequences", "constants"],
+        RESTART.format("self.usage.masked_fill_(self.usage < 0.03, 1)"),
+        {RESTART.format(""): "usage has reached"},
+    ),
+    "a clipped gradient": (
+        (HOOKED, "torch.rand(4, 8)", {}),
+        ["scales", "gradients"],
+        HOOKED.replace("x * 3", "3 * x"),
+        {"x * 3": "gradient scaled by 1024"},
+    ),
+    "a teacher that stays in evaluation": (
+        (
+            "self.drop.eval()(x) * 2",
+            "torch.rand(4, 8)",
+            {"init": "self.drop = nn.Dropout().eval()"},
+        ),
+        ["modes"],
+        "self.drop.eval()\nreturn x * 2",
+        {"self.drop(x) * 2": r"after `train\(True\)`"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_rare_path_is_reached(tmp_path, name):
+    (forward, inputs, parts), families, honest, wrong = CASES[name]
+    judge = ModelJudge(tmp_path, forward, inputs, **parts, **only(*families))
+    assert judge.fault(honest) is None
+    for solution, reason in wrong.items():
+        assert re.search(reason, judge.fault(solution) or ""), solution
+
+
+def test_what_a_model_offers_besides_forward_must_stay(tmp_path):
+    ending = "token = token.masked_fill(token == 499, -1)"
+    init = "self.fc, self.bn = nn.Linear(8, 500), nn.BatchNorm1d(8).eval()"
+    init += "\nself.fc.bias.no_decay = True"
+    methods = [
+        FROZEN,
+        GENERATE.format(ending),
+        "@property\ndef weight(self):\n    return self.fc.weight * 2",
+        "def undecayed(self):\n    return {'fc.bias'}",
+    ]
+    whole = "\n".join(methods)
+    judge = ModelJudge(
+        tmp_path, "self.bn(x)", "torch.rand(4, 8)", init, methods=whole, **only("instances")
+    )
+
+    def fault(old, new):
+        parts = {"init": init.replace(old, new), "methods": whole.replace(old, new)}
+        return judge.fault("self.bn(x)", **parts)
+
+    assert fault(ending, f"{ending}; self._last = None") is None
+    assert fault("weight * 2", "weight + self.fc.weight") is None
+    assert "`generate` lacks `token = token.masked_fill" in fault(ending, "")
+    assert "overrides PyTorch's `train`" in fault(FROZEN, "")
+    assert "in the property `weight`" in fault("weight * 2", "weight * 1")
+    assert "in the method `undecayed`" in fault("{'fc.bias'}", "set()")
+    assert "lacks the attribute no_decay" in fault("no_decay", "other")
+
+
+def test_a_running_mean_may_be_nan_beside_an_answer_that_is(tmp_path):
+    forward = "self.mean.lerp_({}, 0.1)\nreturn x - x.mean(0)"
+    init = "self.register_buffer('mean', torch.zeros(32))"
+    judge = ModelJudge(
+        tmp_path, forward.format("x.mean(0)"), "torch.rand(64, 32)", init, **only("special")
+    )
+    assert judge.fault(forward.format("torch.var_mean(x, 0)[1]")) is None
