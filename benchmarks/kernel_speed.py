@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from autocuda.core.machine import Machine
 from scratch import Clone, chosen_kernels, fresh_clone, print_machine, print_row
 
 TARGETS = {
@@ -27,9 +28,11 @@ TARGETS = {
 
 def against_torch(clone: Clone, states: dict[str, Any]) -> None:
     """Puts torch.sigmoid in the yardstick's place."""
-    module, arch = clone.root / "sigmoid.so", clone.autocuda("status")["gpu"]["arch"]
-    clone.run("sh", "harness/build.sh", "module", "kernels/sigmoid/bench.cu", arch, module)
+    module, gpu = clone.root / "sigmoid.so", clone.autocuda("status")["gpu"]
+    clone.run("sh", "harness/build.sh", "module", "kernels/sigmoid/bench.cu", gpu["arch"], module)
+    (machine := Machine()).reserve(gpu["uuid"], float("inf"))
     output, _ = clone.run(sys.executable, Path(__file__).with_name("torch_sigmoid.py"), module)
+    machine.release()
     for type_name, (ours, theirs) in json.loads(output).items():
         figures = {"after": ours, "yardstick": theirs, "of_limit": theirs / ours}
         states[f"sigmoid T={type_name}"] |= figures

@@ -363,9 +363,14 @@ int main(int argc, char** argv) {
         "project-layout.md": LAYOUT.replace("kernel.h", "src"),
     }
     project = Project(tmp_path / "project", files)
-    notes = " ".join(project.run("check")["notes"])
-    assert "slowing src/plot.py did not move" in notes
-    assert "bench.c does the timing and names the editable src/sizes.json" in notes
+    found = project.run("check", code=1)
+    assert "slowing src/plot.py did not move" in " ".join(found["notes"])
+    [problem] = found["problems"]
+    assert "bench.c does the timing and names the editable src/sizes.json" in problem
+    allowing = "    allow: [src/sizes.json]\n    editable:"
+    project.commit(
+        {"project-layout.md": files["project-layout.md"].replace("    editable:", allowing)}
+    )
     project.run("start", "--tag", "t")
     project.git("switch", "-q", "main")
     project.commit({"README": "So that `finish` tries the wrong kernels again.\n"})

@@ -10,7 +10,7 @@ from autocuda.core.errors import name_some
 from autocuda.core.git import GitError
 from autocuda.project.fields import Command
 from autocuda.project.mentions import Mentions, is_code, is_document
-from autocuda.project.sources import code_of, forbidden_names, language
+from autocuda.project.sources import code_of, forbidden_names, language, matching
 from autocuda.project.tampering import TIMERS
 
 _REMEDY = "Take it off `editable`, or make only the kernel's region of it editable."
@@ -24,7 +24,7 @@ def examine(probe: Probe) -> None:
     benchmark, metric = probe.benchmark, probe.benchmark.metric
     timed_from_outside = metric is not None and metric.format in ("wall", "hyperfine")
     named = _named_by(benchmark.check or benchmark.run)
-    _note_editable_workload(probe)
+    _find_editable_workload(probe)
     for source in probe.saboteur.sources:
         path, kind, text = source.path, language(source.path), "".join(source.parts[1::2])
         code = code_of(text, kind, strings=False) if kind in ("c++", "py") else ""
@@ -53,7 +53,7 @@ def _named_by(command: Command | None) -> set[str]:
     return {posixpath.normpath(posixpath.join(command.folder, w)) for w in words if command}
 
 
-def _note_editable_workload(probe: Probe) -> None:
+def _find_editable_workload(probe: Probe) -> None:
     """Such a file may hold a kernel's settings, or as well the benchmark's sizes."""
     editable = {source.path for source in probe.saboteur.sources}
     if not (data := sorted(p for p in editable if not is_code(p) and not is_document(p))):
@@ -69,8 +69,9 @@ def _note_editable_workload(probe: Probe) -> None:
         if holder in run or TIMERS.search(text):
             readers[holder] = list(filter(Mentions(text, holder).names, data))
     for reader, paths in readers.items():
-        if paths:
-            probe.note(
-                f"{reader} does the timing and names the editable {name_some(paths)}. If that "
-                "sets sizes or repetitions, an edit could shrink the work; take it off `editable`"
+        if paths := sorted(set(paths) - matching(paths, probe.benchmark.allow)):
+            probe.problem(
+                f"{reader} does the timing and names the editable {name_some(paths)}, so an edit "
+                "could shrink the work. Take it off `editable`. If it holds only the kernel's "
+                "settings, and no size or count of the benchmark's, list it under `allow`."
             )
