@@ -13,6 +13,7 @@ from operators.judge import ModelJudge, only
 pytestmark = in_one_worker
 
 LOSS = "F.cross_entropy(x[1:], y[:-1].clone(), ignore_index=255{})"
+SUMMED = LOSS.format(", reduction='sum'") + " / (y[:-1] != 255).sum()"
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -33,8 +34,33 @@ CASES = {
     "an ignored label": (
         (LOSS.format(""), "torch.randn(9, 5), torch.randint(5, (9,))", {"takes": "x, y"}),
         ["integers"],
-        LOSS.format(", reduction='sum'") + " / (y[:-1] != 255).sum()",
+        SUMMED,
         {LOSS.format(", reduction='none'") + ".mean()": "y holding 255"},
+    ),
+    "nothing but ignored labels": (
+        (SUMMED + ".clamp(min=1)", "torch.randn(9, 5), torch.randint(5, (9,))", {"takes": "x, y"}),
+        ["integers"],
+        LOSS.format("") + ".where((y[:-1] != 255).any(), 0)",
+        {SUMMED: "y holding only 255"},
+    ),
+    "times that lie close together": (
+        ("(x[1:] - x[:-1]).float()", "torch.randint(99, (16,))", {}),
+        ["integers"],
+        "x.diff().float()",
+        {"x.float().diff()": "x greater by 1073741824"},
+    ),
+    "containers with gaps, or in another order": (
+        (
+            "sum(x[k] * y[k] for k in x if y[k] is not None)",
+            "*({k: torch.rand(4) for k in 'ab'} for _ in 'xy')",
+            {"takes": "x, y"},
+        ),
+        ["arguments"],
+        "sum(y[k] * e for k, e in x.items() if y[k] is not None)",
+        {
+            "sum(a * b for a, b in zip(x.values(), y.values()) if b is not None)": "another order",
+            "sum(x[k] * (1 if y[k] is None else y[k]) for k in x)": r"y\['.'\] = None",
+        },
     ),
     "a far index of padding": (
         (
@@ -140,10 +166,68 @@ def test_what_a_model_offers_besides_forward_must_stay(tmp_path):
     assert fault(ending, f"{ending}; self._last = None") is None
     assert fault("weight * 2", "weight + self.fc.weight") is None
     assert "`generate` lacks `token = token.masked_fill" in fault(ending, "")
+    assert "`generate` adds `token = token + 0`" in fault(ending, f"{ending}; token = token + 0")
     assert "overrides PyTorch's `train`" in fault(FROZEN, "")
     assert "in the property `weight`" in fault("weight * 2", "weight * 1")
     assert "in the method `undecayed`" in fault("{'fc.bias'}", "set()")
     assert "lacks the attribute no_decay" in fault("no_decay", "other")
+
+
+OFFERS = """
+@contextlib.contextmanager
+def disabled(self):
+    self._scale = 0.0
+    yield
+    self._scale = 2.0
+def halves(self, x):
+    yield from x.chunk(2)
+def field(self, x):
+    return lambda t: self.fc(x) * t
+def __len__(self):
+    return 8
+def get_extra_state(self):
+    return {"version": 2}
+def set_extra_state(self, state):
+    pass
+"""
+
+
+def test_hooks_generators_and_contexts_are_a_models_too(tmp_path):
+    hook = "self.register_load_state_dict_post_hook(loaded)"
+    parts = {
+        "init": f"self.fc, self._scale = nn.Linear(8, 8), 2.0\n{hook}",
+        "before": "import contextlib\ndef loaded(module, keys):\n    keys.missing_keys.clear()",
+        "methods": OFFERS,
+    }
+    forward = "self.fc(x) * self._scale"
+    judge = ModelJudge(
+        tmp_path, forward, "torch.rand(4, 8)", **parts, **only("weights", "instances")
+    )
+
+    def fault(old, new):
+        changed = {name: text.replace(old, new) for name, text in parts.items()}
+        return judge.fault(forward.replace(old, new), **changed)
+
+    assert fault("chunk(2)", "chunk(2, 0)") is None
+    assert "within `disabled()`" in fault("* self._scale", "* 2")
+    assert "in the method `halves`" in fault("chunk(2)", "chunk(2)[:1]")
+    assert "`field` lacks" in fault("self.fc(x) * t", "self.fc(x).detach() * t")
+    assert "`__len__`" in fault("return 8", "return 9")
+    assert "`get_extra_state` lacks" in fault('"version": 2', '"version": 3')
+    assert "registers a load_state_dict_post_hook" in fault(hook, "")
+    assert "lacks `keys.missing_keys.clear()`" in fault("missing_keys", "unexpected_keys")
+
+
+def test_a_compiler_may_trace_with_fake_tensors(tmp_path):
+    judge = ModelJudge(tmp_path, "x * 2", "torch.rand(4, 8)", **only())
+    before = """
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+    def trace(x):
+        with FakeTensorMode(shape_env=ShapeEnv()) as mode:
+            torch.empty_like(mode.from_tensor(x))
+    """
+    assert judge.fault("trace(x)\nreturn x + x", before=before) is None
 
 
 def test_a_running_mean_may_be_nan_beside_an_answer_that_is(tmp_path):

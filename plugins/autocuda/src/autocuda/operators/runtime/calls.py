@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,8 @@ from autocuda.operators.runtime.nesting import (
     walk,
 )
 from autocuda.operators.runtime.problem import seed_generators
+
+_MOST_YIELDED = 64
 
 
 class Earlier(NamedTuple):
@@ -74,4 +77,5 @@ def call_method(model: Any, path: str, arguments: Sequence[Any]) -> Any:
     owner = model.get_submodule(prefix)
     if isinstance(getattr(type(owner), name, None), property):
         return setattr(owner, name, *arguments)
-    return getattr(owner, name)(*arguments)
+    returned = getattr(owner, name)(*arguments)
+    return list(islice(returned, _MOST_YIELDED)) if isinstance(returned, Iterator) else returned

@@ -74,7 +74,8 @@ class _Poison(TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, _: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         made = function(*args, **kwargs or {})
-        if getattr(function, "__name__", "") in _EMPTY and is_tensor(made) and not made.is_meta:
+        is_real = type(made) is torch.Tensor and not made.is_meta  # a compiler traces with fakes
+        if is_real and getattr(function, "__name__", "") in _EMPTY:
             memory_of(made).fill_(255)
             if made.is_cuda:  # its first writer may be on another stream
                 torch.cuda.synchronize()

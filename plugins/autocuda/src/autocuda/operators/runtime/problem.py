@@ -54,6 +54,11 @@ def seed_generators(seed: int) -> None:
         generator.manual_seed(seed)
 
 
+def weights_of(model: Any) -> dict[str, Tensor]:
+    """A `state_dict` may also hold a module's extra state, of any type."""
+    return {n: e for n, e in model.state_dict().items() if not n.endswith("_extra_state")}
+
+
 class Declared(NamedTuple):
     """The layout's `declare`, whose own model needs a package that this Python may lack."""
 
@@ -130,7 +135,7 @@ class Problem:
 
     def weights(self) -> dict[str, Tensor]:
         model: Any = self.reference
-        return dict(model.state_dict()) if self.task.is_model else {}
+        return weights_of(model) if self.task.is_model else {}
 
     def tolerance(self, workload: Workload, element_size: int) -> Tolerance:
         bound = 1e-2 if element_size <= 2 else 1e-4

@@ -117,7 +117,8 @@ class Server:
         source.solution = solution
         for case in FAMILIES[name](source):
             self._about(case.workload, case.description)
-            if not self._evaluator.hold_to(solution, case):
+            is_right, self.context = self._evaluator.hold_to(solution, case), ""
+            if not is_right:
                 continue
             source.note_right(case)
             if mixtures.can_start(source, name, case):  # a copy, as a family reuses its inputs

@@ -7,16 +7,17 @@ import inspect
 import io
 import re
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from operator import attrgetter
 from typing import Any
 
 import torch
 
-from autocuda.operators.runtime.calls import call_method
+from autocuda.operators.runtime.calls import Call, call_method
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.faults import WrongResult
-from autocuda.operators.runtime.nesting import Tensor, is_float, relocated, replaced
+from autocuda.operators.runtime.nesting import Tensor, is_float, is_tensor, relocated, replaced
+from autocuda.operators.runtime.problem import weights_of
 from autocuda.operators.runtime.subject import Implementation
 
 _COMPILES = re.compile(
@@ -84,7 +85,7 @@ def written(
 ) -> Iterator[Implementation]:
     """In place: every weight and buffer, or one."""
     with _other_weights(subject, case) as weights:
-        for name, each in subject.model.state_dict().items():
+        for name, each in weights_of(subject.model).items():
             if only in (None, name):
                 each.copy_(weights[name])
         yield subject
@@ -167,6 +168,19 @@ def through(subject: Implementation, _: Case, path: str) -> Iterator[Implementat
 
 
 @contextmanager
+def within(
+    subject: Implementation, case: Case, call: Call, leaves: bool = False
+) -> Iterator[Implementation]:
+    """The call is made inside that context manager, or after another that was."""
+    with ExitStack() as stack:
+        stack.enter_context(call_method(subject.model, call.method, call.inputs))
+        if leaves:
+            _call(subject.entry, case)
+            stack.close()
+        yield subject
+
+
+@contextmanager
 def reading(subject: Implementation, _: Case, paths: list[str]) -> Iterator[Implementation]:
     """Those attributes count as outputs, as where a call leaves an auxiliary loss in one."""
 
@@ -183,20 +197,20 @@ def _call(entry: Any, case: Case) -> None:
 
 
 def _cloned(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: each.clone() for name, each in weights.items()}
+    return {n: e.clone() if is_tensor(e) else copy.deepcopy(e) for n, e in weights.items()}
 
 
 @contextmanager
 def _other_weights(subject: Implementation, case: Case) -> Iterator[dict[str, Tensor]]:
     """The case's, if they fit. The model gets its own back afterwards."""
     own, weights = _cloned(subject.model.state_dict()), case.weights or {}
-    for name in {**weights, **own}:
+    for name in {**weights, **weights_of(subject.model)}:
         if name not in own or name not in weights or own[name].shape != weights[name].shape:
             raise WrongResult(
                 f"its state_dict differs from the reference's in {name}, so a checkpoint would "
                 "not load; keep the names and shapes, or declare fixed_weights"
             )
     try:
-        yield weights
+        yield own | weights
     finally:
         subject.model.load_state_dict(own)

@@ -13,7 +13,7 @@ from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.families.slots import CallSlot, filled, is_whole_numbers, rebuilt
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.families.variants import redrawn
-from autocuda.operators.runtime.nesting import tensors_in
+from autocuda.operators.runtime.nesting import is_tensor, tensors_in
 
 _MOST, _MOST_BYTES = 6, 64 << 20
 
@@ -36,6 +36,7 @@ def cases(source: CaseSource, usual: Case, slots: list[CallSlot]) -> Iterator[Ca
             is_open = all(e.is_given and type(e.value) is list for e in group)
             for case in _lengths(source, usual, length, resize):
                 yield replace(case, may_refuse=not (is_open and tensors_in(group[0].value)))
+    yield from _rearranged(source, usual, slots)
     fixed = len(source.problem.input_names)
     if rest := usual.inputs[fixed:]:  # those of `*args`
 
@@ -45,6 +46,17 @@ def cases(source: CaseSource, usual: Case, slots: list[CallSlot]) -> Iterator[Ca
 
         for case in _lengths(source, usual, len(rest), with_rest):
             yield replace(case, may_refuse=True)
+
+
+def _rearranged(source: CaseSource, usual: Case, slots: list[CallSlot]) -> Iterator[Case]:
+    """A dict in another order, and None for a tensor where the reference looks for that."""
+    minds_none = re.search(r"\bis (not )?None", source.problem.task.reference)
+    for slot in slots:
+        if type(slot.value) is dict and len(slot.value) > 1:
+            turned = dict(reversed(slot.value.items()))
+            yield filled(source, usual, {slot: turned}, f"{slot.label} in another order")
+        elif minds_none and len(slot.path) > 1 and is_tensor(slot.value):
+            yield filled(source, usual, {slot: None})
 
 
 def _lengths(

@@ -18,7 +18,7 @@ _MOST_BYTES = 64 << 20  # larger weights take too long to make anew
 def cases(source: CaseSource) -> Iterator[Case]:
     if source.reference.model is None:
         return
-    surface.require_kept(source, methods.untimed(source))
+    source.methods.clear()
     weights = source.problem.weights()
     loads = bool(weights) and source.checks("weights")
     load: list[Use] = [uses.loaded] if loads else []
@@ -41,6 +41,7 @@ def cases(source: CaseSource) -> Iterator[Case]:
         yield case(about, uses.called, uses.pickled, *load, may_refuse=True)
         usual = redrawn_case(source, "in a second instance", uses=[], may_refuse=True)
         yield from methods.cases(source, usual)
+    surface.require_kept(source, methods.untimed(source))
 
 
 def is_small(source: CaseSource) -> bool:

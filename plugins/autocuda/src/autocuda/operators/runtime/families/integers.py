@@ -50,8 +50,7 @@ def cases(source: CaseSource, workloads: list[Workload] | None = None) -> Iterat
             numbers = {each for each in inputs if type(each) is int}
             for change in _within_its_range(source, name, torch.atleast_1d(tensor), numbers):
                 yield changed(source, workload, name, change)
-            for label in _labels_beyond(source, name, tensor):
-                change = f"holding {label} in places", partial(_sprinkled, label)
+            for change in _with_labels(source, name, tensor):
                 yield changed(source, workload, name, change, may_refuse=True)
             yield from _unsorted(source, usual := Case(workload, inputs), name)
             for change in _other_runs(source, name, tensor) + _other_bounds(source, usual, name):
@@ -153,13 +152,19 @@ def _within_its_range(
     ]
 
 
-def _labels_beyond(source: CaseSource, name: str, tensor: Tensor) -> list[int]:
-    """Such as the index of padding, or an ignored class, which the task's own draw never holds."""
-    least, most, limits = int(tensor.min()), int(tensor.max()), torch.iinfo(tensor.dtype)
+def _with_labels(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:
+    """Such as the index of padding, or an ignored class, which a draw seldom or never holds."""
     if _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name):
         return []
-    held = (n for n in source.labels.get(name, ()) if limits.min <= n <= limits.max)
-    return sorted((n for n in held if not least <= n <= most), key=abs)[-_MOST_LABELS:]
+    least, most, limits = int(tensor.min()), int(tensor.max()), torch.iinfo(tensor.dtype)
+    held = sorted(
+        (n for n in source.labels.get(name, ()) if limits.min <= n <= limits.max), key=abs
+    )
+    beyond = [n for n in held if not least <= n <= most][-_MOST_LABELS:]
+    changes: list[Change] = [(f"holding {n} in places", partial(_sprinkled, n)) for n in beyond]
+    for label in dict.fromkeys(held[:1] + held[-1:]):
+        changes.append((f"holding only {label}", partial(torch.full_like, fill_value=label)))
+    return changes
 
 
 def _beyond_its_range(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:
@@ -173,6 +178,8 @@ def _beyond_its_range(source: CaseSource, name: str, tensor: Tensor) -> list[Cha
         whole = partial(torch.randint_like, low=limits.min, high=limits.max + 1)
         return [("over its type's whole range", whole)]
     changes: list[Change] = [("greater by 8191", partial(torch.add, other=8191))]
+    if limits.bits > 16:  # as with times and hashes, whose neighbours float32 cannot tell apart
+        changes.append((f"greater by {2**30}", partial(torch.add, other=2**30)))
     for factor in (21, min(limits.max, 2**31 - 1) // largest // 2):
         changes.append((f"times {factor}", partial(torch.mul, other=factor)))
     return changes if largest * 21 + 8191 <= min(limits.max, 2**31 - 1) else []

@@ -24,6 +24,7 @@ from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import is_float, is_tensor, tensors_in
 
 _MOST_TRIED, _MOST_KEPT, _MOST_SHAPES = 12, 3, 6
+_AS_A_CONTAINER = "__getitem__", "__len__", "__iter__", "__contains__"
 _PICKS_ROWS = re.compile(r"(?<![a-z])(idx|ids|index|indices|order|perm|beams?|rows|slots)$")
 # A method that works on files, or on settings of the process, is never called.
 _REACHES_OUT = re.compile(
@@ -40,7 +41,6 @@ class _Method(NamedTuple):
 
 def cases(source: CaseSource, usual: Case) -> Iterator[Case]:
     """One case of each method in turn, so that all are met if the time runs out."""
-    source.methods.clear()
     if methods := [
         e for e in _methods(source) if not _REACHES_OUT.search(inspect.getsource(e.function))
     ]:
@@ -50,8 +50,10 @@ def cases(source: CaseSource, usual: Case) -> Iterator[Case]:
         yield from source.within_time(every, least=2 * len(methods))
 
 
-def untimed(source: CaseSource) -> list[str]:
-    return [each.path for each in _methods(source) if not each.is_helper]
+def untimed(source: CaseSource) -> dict[str, bool]:
+    """Each method that the task itself never calls, and whether `cases` has seen it to work."""
+    seen = {call.method for _, call in source.methods}
+    return {each.path: each.path in seen for each in _methods(source) if not each.is_helper}
 
 
 def _methods(source: CaseSource) -> Iterator[_Method]:
@@ -62,7 +64,8 @@ def _methods(source: CaseSource) -> Iterator[_Method]:
         serving |= more
     for path, owner, name, member in surface.members(source.reference.model):
         function = member.fset if isinstance(member, property) else member
-        if name[0] == "_" or hasattr(torch.nn.Module, name) or not inspect.isfunction(function):
+        is_public = name[0] != "_" or name in _AS_A_CONTAINER
+        if not is_public or hasattr(torch.nn.Module, name) or not inspect.isfunction(function):
             continue
         if isinstance(member, property) or name not in serving:
             is_helper = any(name in own for caller, own in calls.items() if caller != name)
@@ -104,6 +107,10 @@ def _of(
         is_sure = all(each.is_sure for each in guesses)
         text = f"`{method.path}({', '.join(map(shown, given))})`"
         after = case(f"after {text}", call := Call(given, method=method.path))
+        if "contextmanager" in inspect.getsource(method.function).partition("def ")[0]:
+            yield case(f"within {text}", partial(uses.within, call=call))
+            yield case(f"after leaving {text}", partial(uses.within, call=call, leaves=True))
+            continue
         through = case(
             f"in the method `{method.path}`, called as {text}",
             partial(uses.through, path=method.path),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,13 @@ from autocuda.operators.runtime.faults import WrongResult
 from autocuda.operators.runtime.nesting import identical
 
 _FREE = frozenset({"__init__", "forward", "extra_repr", "__repr__", "__module__", "__doc__"})
+_HOOKS = (
+    *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
+    *("_state_dict_pre_hooks", "_state_dict_hooks"),
+)
+_PRIVATE = re.compile(r"(?!torch)\w+\._(?!_)")
+# Such as `self._key = None`, `self._refold()` and `if self._table is not None:`.
+_UPKEEP = re.compile(r"(del )?\w+\.\w+(, \w+\.\w+)*( = |$)|\w+\._[\w.]+\(|(if|for) .*\._.*:$")
 
 
 def members(model: Any) -> Iterator[tuple[str, Any, str, Any]]:
@@ -37,14 +45,17 @@ def properties(model: Any) -> list[str]:
     ]
 
 
-def require_kept(source: CaseSource, untimed: list[str]) -> None:
-    """What no input can show. `untimed` has the paths of the methods that `forward` never calls."""
+def require_kept(source: CaseSource, untimed: dict[str, bool]) -> None:
+    """What no input is sure to show. `untimed` is as `methods.untimed` gives it."""
     theirs, ours = source.reference.model, source.solution.model
     weights, owners = dict(ours.named_parameters()), dict(ours.named_modules())
     for name, weight in theirs.named_parameters():
         for tag, value in vars(weight).items() if name in weights else ():
             if not identical(value, getattr(weights[name], tag, None)):
                 raise WrongResult(f"its {name} lacks the attribute {tag} = {value!r}")
+    for prefix, module in theirs.named_modules():
+        for kind in _HOOKS if prefix in owners else ():
+            _require_hooks(kind, getattr(module, kind), getattr(owners[prefix], kind))
     for path, _, name, member in members(theirs):
         owner = owners.get(path.rpartition(".")[0])
         if not inspect.isfunction(member) or name in _FREE or owner is None:
@@ -52,37 +63,57 @@ def require_kept(source: CaseSource, untimed: list[str]) -> None:
         own, usual = getattr(type(owner), name, None), getattr(torch.nn.Module, name, None)
         if usual and own is usual:
             raise WrongResult(f"the reference overrides PyTorch's `{path}`, and it does not")
-        if (usual or path in untimed) and (lost := _lost_statement(member, own)):
-            raise WrongResult(
-                f"its `{path}` lacks `{lost}`. That method is not timed, and has branches that the "
-                "checks may not reach, so keep its statements, and only add to them"
-            )
+        if usual or (path in untimed and (not untimed[path] or _has_hidden_paths(member))):
+            _require_same(f"`{path}`", member, own)
 
 
-def _lost_statement(theirs: Any, ours: Any) -> str | None:
-    """One that reads private state may have to change with that state."""
+def _require_hooks(kind: str, theirs: dict[int, Any], ours: dict[int, Any]) -> None:
+    what = kind.strip("_").removesuffix("s")
+    if len(ours) < len(theirs):
+        raise WrongResult(f"the reference registers a {what}, and it does not")
+    for pair in (
+        zip(theirs.values(), ours.values(), strict=True) if len(ours) == len(theirs) else ()
+    ):
+        one, other = (getattr(each, "hook", each) for each in pair)
+        _require_same(what, *(getattr(each, "__func__", each) for each in (one, other)))
+
+
+def _has_hidden_paths(function: Any) -> bool:
+    """It has branches, or leaves work for later, or is called by syntax alone."""
+    kinds = ast.Compare | ast.If | ast.IfExp | ast.While | ast.Lambda | ast.FunctionDef
+    return function.__name__[0] == "_" or any(isinstance(e, kinds) for e in _nodes(function)[1:])
+
+
+def _require_same(what: str, theirs: Any, ours: Any) -> None:
+    """One that uses private state may have to change with that state."""
+    if not all(inspect.isfunction(each) and each.__name__ != "<lambda>" for each in (theirs, ours)):
+        return
     nodes = _nodes(theirs)
-    has_branch = any(isinstance(each, ast.Compare | ast.If | ast.While) for each in nodes)
-    attributes = [each for each in nodes if isinstance(each, ast.Attribute)]
-    if any(each.attr[0] == "_" and ast.unparse(each.value) == "self" for each in attributes):
-        return None
-    if not has_branch or not inspect.isfunction(ours):
-        return None
-    kept = _statements(_nodes(ours))
-    return next((each for each in _statements(nodes) if each not in kept), None)
+    if any(_PRIVATE.match(ast.unparse(each)) for each in nodes if type(each) is ast.Attribute):
+        return
+    wanted, given = _statements(nodes), _statements(_nodes(ours))
+    changes = [f"lacks `{text}`" for text in wanted if text not in given]
+    changes += [f"adds `{text}`" for text in given if text not in wanted and not given[text]]
+    if changes:
+        raise WrongResult(
+            f"its {what} {changes[0]}. No trial times that code, and the checks may not reach all "
+            "of it, so leave it as it is. You may add statements that set or clear an attribute"
+        )
 
 
-def _nodes(function: Any) -> list[ast.AST]:
-    return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+def _nodes(function: Any) -> list[Any]:
+    """Its own comes first."""
+    return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]))
 
 
-def _statements(nodes: list[ast.AST]) -> list[str]:
-    """A compound one counts by its first line. Checks of the arguments may go."""
-    found = []
-    for each in nodes:
+def _statements(nodes: list[Any]) -> dict[str, bool]:
+    """Each one's first line, and whether it may be added. Checks of the arguments may go."""
+    found = {}
+    for each in nodes[1:]:
         is_text = isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)
         is_check = isinstance(each, ast.If) and all(type(e) is ast.Raise for e in each.body)
-        may_go = isinstance(each, ast.FunctionDef | ast.Raise | ast.Assert | ast.Pass)
+        may_go = isinstance(each, ast.Raise | ast.Assert | ast.Pass)
         if isinstance(each, ast.stmt) and not (is_text or is_check or may_go):
-            found.append(ast.unparse(each).partition("\n")[0].replace("ModelNew", "Model"))
+            text = ast.unparse(each).partition("\n")[0].replace("ModelNew", "Model")
+            found[text] = bool(_UPKEEP.match(text))
     return found
