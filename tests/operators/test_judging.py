@@ -213,6 +213,15 @@ def test_a_thread_that_starts_on_import_is_caught(server, tmp_path):
         each.cancel(), each.join()
 
 
+def test_the_thread_of_a_compilers_progress_bar_is_no_offence(server, tmp_path):
+    tqdm = pytest.importorskip("tqdm", reason="needs tqdm").tqdm
+    if tqdm.monitor:
+        tqdm.monitor.exit()
+    text = "import tqdm\ntqdm.tqdm(disable=True)\n" + LAYERED.replace("Model", "ModelNew")
+    load(server, tmp_path / "module", text)
+    assert tqdm.monitor.is_alive()
+
+
 def test_a_model_may_import_a_helper_as_it_is_made(server, tmp_path):
     text = LAYERED.replace("Model", "ModelNew").replace("self.unused", "import aid; self.unused")
     (tmp_path / "module").write_text(json.dumps({"solution.py": text, "aid.py": ""}))

@@ -91,7 +91,6 @@ class Guard:
         def call(*arguments: Any) -> Any:
             threads = threading.active_count()
             returned = entry(*arguments)
-            # Autograd's own threads are listed once they have run Python, and are no offence.
             if threading.active_count() > threads and not _is_foreign(
                 threading.enumerate()[threads:]
             ):
@@ -123,7 +122,9 @@ class Guard:
 
 
 def _is_foreign(threads: list[threading.Thread]) -> bool:
-    return all(isinstance(each, threading._DummyThread) for each in threads)
+    """Autograd's are listed once they have run Python, and `torch.fx` starts tqdm's monitor."""
+    kinds = threading._DummyThread, getattr(sys.modules.get("tqdm._monitor"), "TMonitor", None)
+    return all(type(each) in kinds for each in threads)
 
 
 def _overrides() -> set[str]:
