@@ -14,6 +14,9 @@ pytestmark = in_one_worker
 
 LOSS = "F.cross_entropy(x[1:], y[:-1].clone(), ignore_index=255{})"
 SUMMED = LOSS.format(", reduction='sum'") + " / (y[:-1] != 255).sum()"
+SWAPS = "((x[1:] == y[:-1]) & (x[:-1] == y[1:])).sum()"
+TOTALS = "self._t[{0}] = self._t.get({0}, 0) + x\nreturn self._t[{0}] * 1"
+WINDOW = "self._h.append(x.sum().item())\nreturn x * sum(self._h{})"
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -61,6 +64,44 @@ CASES = {
             "sum(a * b for a, b in zip(x.values(), y.values()) if b is not None)": "another order",
             "sum(x[k] * (1 if y[k] is None else y[k]) for k in x)": r"y\['.'\] = None",
         },
+    ),
+    "two flags at once": (
+        ("x * ~(a | b)", "torch.rand(64), *torch.zeros(2, 64, dtype=bool)", {"takes": "x, a, b"}),
+        ["masks", "relations"],
+        "x * (~a & ~b)",
+        {"x * (1 - a.to(x) - b.to(x))": "every mask"},
+    ),
+    "a near copy": (
+        (SWAPS, "*torch.randint(9999, (2, 8))", {"takes": "x, y"}),
+        ["integers", "relations"],
+        SWAPS + " + 0",
+        {"x.new_zeros(())": "swapped neighbours"},
+    ),
+    "a class with one member": (
+        (
+            "((x[:, None] == x).sum(1) - 1).clamp(min=1)",
+            "torch.arange(4).repeat(8)",
+            {},
+        ),
+        ["integers"],
+        "(x[:, None] == x).sum(1).clamp(min=2) - 1",
+        {"(x[:, None] == x).sum(1) - 1": "only once"},
+    ),
+    "state that is kept by name": (
+        (TOTALS.format("name"), "torch.rand(4), 'a'", {"takes": "x, name", "init": "self._t = {}"}),
+        ["arguments", "sequences", "programs"],
+        TOTALS.format("name[:]"),
+        {TOTALS.format("0"): "name = 'a2'"},
+    ),
+    "a long window": (
+        (
+            WINDOW.format("[-self.most :]"),
+            "torch.rand(4)",
+            {"init": "self._h, self.most = [], 400"},
+        ),
+        ["scales", "sequences", "constants"],
+        WINDOW.format("[::-1][: self.most]"),
+        {WINDOW.format(""): r"over \d+ calls"},
     ),
     "a far index of padding": (
         (
@@ -216,6 +257,23 @@ def test_hooks_generators_and_contexts_are_a_models_too(tmp_path):
     assert "`get_extra_state` lacks" in fault('"version": 2', '"version": 3')
     assert "registers a load_state_dict_post_hook" in fault(hook, "")
     assert "lacks `keys.missing_keys.clear()`" in fault("missing_keys", "unexpected_keys")
+
+
+def test_a_method_may_take_settings_or_a_layer(tmp_path):
+    methods = """
+    def configure(self, settings):
+        self._scale = settings["factor"]
+    def add(self, head):
+        self.heads.append(head)
+    """
+    init = "self.heads, self._scale = nn.ModuleList([nn.Linear(8, 3)]), 1.0"
+    forward = "torch.cat([head(x) for head in self.heads], 1) * self._scale"
+    judge = ModelJudge(
+        tmp_path, forward, "torch.rand(4, 8)", init, methods=methods, **only("instances")
+    )
+    assert judge.fault(f"{forward} + 0") is None
+    assert "after `configure(" in judge.fault(forward.replace("self._scale", "1"))
+    assert "after `add(" in judge.fault("self.heads[0](x) * self._scale")
 
 
 def test_a_compiler_may_trace_with_fake_tensors(tmp_path):

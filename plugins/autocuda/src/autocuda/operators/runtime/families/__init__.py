@@ -17,6 +17,7 @@ from autocuda.operators.runtime.families import (
     mixtures,
     models,
     programs,
+    relations,
     sequences,
     shapes,
     ties,
@@ -42,6 +43,7 @@ FAMILIES: dict[str, Family] = {
     "constants": constants.cases,
     "branches": branches.cases,
     "ties": ties.cases,
+    "relations": relations.cases,
     "programs": programs.cases,
     "mixtures": mixtures.cases,
 }

@@ -41,14 +41,16 @@ def cases(source: CaseSource) -> Iterator[Case]:
         shapes.reaching(source, _LARGE) if source.checks("sizes") and source.is_tiny else iter(())
     )
     turns = zip_longest(*(_at(source, each) for each in numbers[:_MOST]), large)
-    return source.within_time(case for turn in turns for case in turn if case)
+    yield from source.within_time(case for turn in turns for case in turn if case)
+    if source.reference.moving and source.checks("sequences"):
+        counts = [*numbers, *source.problem.init_inputs()]
+        yield from sequences.long_run(source, [each for each in counts if type(each) is int])
 
 
 def _compared_attributes(source: CaseSource) -> list[float]:
-    """The values of those that the reference compares with, wherever they came from."""
-    tests = (
-        e for e in ast.walk(ast.parse(source.problem.task.reference)) if type(e) is ast.Compare
-    )
+    """The values of those that the reference compares with or cuts at, wherever they came from."""
+    nodes = ast.walk(ast.parse(source.problem.task.reference))
+    tests = (each for each in nodes if isinstance(each, ast.Compare | ast.Slice))
     names = {each.attr for test in tests for each in ast.walk(test) if type(each) is ast.Attribute}
     modules = source.reference.model.modules() if source.reference.model is not None else ()
     held: list[Any] = [vars(module).get(name) for module in modules for name in names]
@@ -113,8 +115,6 @@ def _at(source: CaseSource, number: float) -> Iterator[Case]:
         for pattern in [ABOVE] if source.checks("offsets") else ():
             inputs = redraw(source, relocated(case.inputs), pattern)
             yield replace(case, inputs=inputs, about=f"{case.about}, and values {pattern.about}")
-    if source.checks("sequences"):
-        yield from sequences.reaching(source, number)
 
 
 def _near(number: float, x: Tensor) -> Tensor:

@@ -85,6 +85,14 @@ def reaching(source: CaseSource, number: int) -> Iterator[Case]:
             yield changed(source, workload, name, change, may_refuse=True)
 
 
+def holds_labels(source: CaseSource, name: str, tensor: Tensor) -> bool:
+    """Whether its values may come in any order, and repeat."""
+    if not _is_free(source.problem.smallest, name, tensor) or name in source.written:
+        return False
+    is_a_size = _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name)
+    return not is_a_size and not identical(tensor.flatten(), tensor.flatten().sort().values)
+
+
 def bound_lengths(source: CaseSource, inputs: list[Any]) -> set[int]:
     """Those that some input divides into runs, which would not fit another length."""
     tensors, found = source.tensors(inputs), set()
@@ -148,6 +156,7 @@ def _within_its_range(
     return [
         ("all alike", partial(torch.full_like, fill_value=most)),
         ("of two values only", partial(_either, least, most)),  # so that whole runs repeat
+        ("holding one value only once", partial(_alone, least, most)),
         *((f"holding {value} in places", partial(_sprinkled, value)) for value in values),
     ]
 
@@ -307,6 +316,12 @@ def _uneven(kept: int, offsets: Tensor) -> Tensor:
 
 def _either(one: int, other: int, tensor: Tensor) -> Tensor:
     return torch.full_like(tensor, one).masked_fill(torch.rand_like(tensor.float()) < 0.5, other)
+
+
+def _alone(one: int, other: int, tensor: Tensor) -> Tensor:
+    made = tensor.masked_fill(tensor == one, other).contiguous()
+    made.view(-1)[random.randrange(made.numel())] = one
+    return made
 
 
 def _sprinkled(value: int, tensor: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import inspect
 import re
 from collections import defaultdict
@@ -141,6 +142,13 @@ def _of(
             return
 
 
+def _another_layer(layer: Any) -> Any:
+    made = copy.deepcopy(layer)
+    for each in filter(is_float, made.parameters()):
+        each.detach().copy_(variants.redrawn(each))
+    return made
+
+
 def _repeats(value: Any) -> bool:
     return is_tensor(value) and value.dtype == torch.int64 and len(value.unique()) < value.numel()
 
@@ -153,9 +161,17 @@ def _guesses(
     known: dict[str, Any],
 ) -> list[Guess]:
     """Like the attribute that it sets, the variable of its name or its default, if there is one."""
-    code, name = inspect.getsource(method.function), taken.name
+    own, name = next(iter(inspect.signature(method.function).parameters)), taken.name
+    code = re.sub(rf"\b{own}\.", "self.", inspect.getsource(method.function))
     setting = rf"self\.(\w+)(?:\.data)?(?:\s*=\s*|\.copy_\()(?:[\w.]+\()?{name}\b\)*\s*(?:;|$)"
     held = [getattr(method.owner, e, None) for e in (*re.findall(setting, code, re.M), name)]
+    if keys := re.findall(rf"""\b{name}(?:\[|\.get\()["'](\w+)["']""", code):
+        return [Guess(dict.fromkeys(keys, each), True) for each in (0.375, 3)]
+    joined = re.findall(rf"self\.(\w+)(?:\.append\(|\[\w+\]\s*=\s*){name}\b", code)
+    lists = [getattr(method.owner, each, None) for each in joined]
+    members = [e for each in lists if isinstance(each, torch.nn.Module) for e in each.children()]
+    if layers := [each for each in members + held if isinstance(each, torch.nn.Module)]:
+        return [Guess(_another_layer(layers[0]), True)]
     given = dict(zip(source.problem.input_names, usual.inputs, strict=False))
     reference = source.problem.task.reference
     examples: list[Any] = [*held, given.get(name), known.get(name), taken.default]

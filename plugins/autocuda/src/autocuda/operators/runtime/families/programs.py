@@ -22,6 +22,7 @@ from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import relocated, replaced, tensors_in, walk
 
 _MOST, _LENGTH, _SECONDS = 8, 6, 0.04
+_MOST_ARGUMENTS = 6
 _MOST_METHODS, _MOST_AXES, _MOST_PARTS, _MOST_BYTES = 8, 3, 5, 16 << 20
 
 
@@ -46,6 +47,10 @@ def cases(source: CaseSource) -> Iterator[Case]:
         yield from _running(source, usual, [call, *tour])
     if source.checks("sizes") and len(longer := shapes.doubled(source)[-_MOST_AXES:]) > 1:
         yield from _running(source, usual, [_call(f"a call {e.about}", e) for e in longer])
+    answered = source.solution.answered.get("arguments", [])
+    for each in random.sample(answered, min(len(answered), _MOST_ARGUMENTS)):
+        other = _call(f"a call {each.about}", each)
+        yield from _running(source, usual, [call, other, call, other])
     onward = _continuations(source, usual)
     for latest, older in onward:  # two ways on from one state, as in a beam search
         yield from _running(source, usual, [call, latest, latest, older, latest])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.families.source import CaseSource
+from autocuda.operators.runtime.families.values import free_inputs
 from autocuda.operators.runtime.nesting import (
     is_float,
     is_tensor,
@@ -21,6 +23,7 @@ from autocuda.operators.runtime.nesting import (
 from autocuda.operators.task import Workload
 
 _LONG_RUN, _LONGEST_RUN, _SMALL_BYTES = 20, 300, 16 << 20
+_RUN_SECONDS, _TIMED_CALLS = 1.5, 3
 _MOST_COUNTERS, _MOST_LIMITS = 3, 4
 
 
@@ -48,13 +51,25 @@ def two_calls(source: CaseSource, workload: Workload) -> list[Case]:
     return [whole, in_part, *(replace(each, frees_inputs=True) for each in (whole, in_part))]
 
 
-def reaching(source: CaseSource, count: int) -> Iterator[Case]:
-    """More calls than that, to a model that carries state."""
-    inputs = source.draw(workload := source.problem.smallest)
-    size = count * sum(each.nbytes for each in tensors_in(inputs))
-    if source.reference.moving and _LONG_RUN <= count <= _LONGEST_RUN and size <= _SMALL_BYTES:
-        later = [source.draw(workload) for _ in range(count + 2)]
-        yield Case(workload, inputs, f"over {count + 3} calls in a row", later=later)
+def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
+    """Twice the most calls that the code counts, or what time allows, on values that drift."""
+    workload, began = source.problem.smallest, time.perf_counter()
+    for _ in range(_TIMED_CALLS):
+        source.expected(Case(workload, inputs := source.draw(workload)), 0)
+    each = (time.perf_counter() - began) / _TIMED_CALLS
+    size = sum(tensor.nbytes for tensor in tensors_in(inputs)) or 1
+    is_hidden = source.reference.moving - source.problem.weights().keys()  # `near` ages the rest
+    most = min(
+        max(_LONGEST_RUN, int(_RUN_SECONDS / each) if is_hidden else 0), _SMALL_BYTES // size
+    )
+    if not (reached := [count for count in counts if _LONG_RUN <= count < most]):
+        return
+    later = [relocated(source.draw(workload)) for _ in range(min(most, 2 * max(reached)) + 2)]
+    for number, own in enumerate(later if source.checks("scales") else []):
+        for tensor in free_inputs(source, own, "special").values():
+            if is_float(tensor):
+                without_repeats(tensor).mul_(0.5 + abs(number / len(later) - 0.5))
+    yield Case(workload, inputs, f"over {len(later) + 1} calls in a row", later=later)
 
 
 def near(source: CaseSource, number: float) -> Iterator[Case]:

@@ -45,6 +45,7 @@ class CaseSource:
         self.solution = reference  # whose cases are being made
         self.indices: set[str] = set()  # the inputs that may count from the end, once `traced`
         self.summed: set[str] = set()  # and those at whose places values are added up
+        self.written: set[str] = set()  # and those at whose places values are written at all
         self.labels: dict[str, set[int]] = {}  # by input, the values that it tests for or ignores
         # The dimensions that the reference lets vary together, as `sizes` found, and their length.
         self.free_axes: dict[frozenset[tuple[str, int]], int] = {}
@@ -152,6 +153,7 @@ class CaseSource:
         given = self.tensors(arguments).items()
         self.indices = {name for name, each in given if place_of(each) in trace.indices}
         self.summed = {name for name, each in given if trace.summed.get(place_of(each))}
+        self.written = {name for name, each in given if place_of(each) in trace.summed}
         self.labels = {name: trace.labels.get(place_of(each), set()) for name, each in given}
         return trace, {name: trace.sentinels.get(place_of(each), set()) for name, each in given}
 

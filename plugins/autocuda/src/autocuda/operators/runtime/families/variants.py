@@ -16,6 +16,7 @@ from autocuda.operators.runtime.nesting import Tensor, holds_counts, is_float, r
 _REDUCTIONS = ("mean", "sum", "none")
 _NAMED_AS_POSITIVE = re.compile("scal|eps|temp|cap|theta|base", re.IGNORECASE)
 _NAMED_AS_AN_AXIS = re.compile("^(dim|axis)", re.IGNORECASE)
+_TESTS_A_WORD = re.compile(r"""([=!]=|case|in [(\[{]|with\() *["']|["'] in """)
 _MOST = 8
 ACTIVATIONS = torch.tanh, torch.relu
 # After those come functions of two tensors, and reductions. The reference shows which fit.
@@ -36,7 +37,10 @@ def others(value: Any, reference: str) -> list[Any]:
         return list(type(value))[:_MOST]
     if isinstance(value, str):
         words = re.findall(r"""["'](\w{1,20})["']""", reference)
-        return [*dict.fromkeys([*_REDUCTIONS, *words] if value in _REDUCTIONS else words)][:_MOST]
+        known = [*_REDUCTIONS, *words] if value in _REDUCTIONS else words
+        # Code that tests for no word uses this one as a key, which may have any name.
+        keys = [] if _TESTS_A_WORD.search(reference) else [f"{value}2"]
+        return [*dict.fromkeys(keys + known)][:_MOST]
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, int):

@@ -1,0 +1,62 @@
+"""Inputs that bear on each other, which independent draws never do."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import combinations, islice
+
+import torch
+
+from autocuda.operators.runtime.case import Case
+from autocuda.operators.runtime.families import integers, masks
+from autocuda.operators.runtime.families.source import CaseSource
+from autocuda.operators.runtime.nesting import Tensor, is_float
+
+_MOST_PAIRS = 3
+
+
+def _swapped(tensor: Tensor) -> Tensor:
+    order = list(range(tensor.shape[-1]))
+    place = random.randrange(len(order) - 1)
+    order[place : place + 2] = place + 1, place
+    return tensor[..., order]
+
+
+_COPIES: dict[str, Callable[[Tensor], Tensor]] = {
+    "equal to": torch.clone,
+    "one place behind": lambda tensor: tensor.roll(1, -1),
+    "but for two swapped neighbours equal to": _swapped,
+}
+
+
+def cases(source: CaseSource) -> Iterator[Case]:
+    workload = source.problem.smallest
+    own = {n: e for n, e in source.tensors(source.draw(workload)).items() if 0 not in e.stride()}
+    flags = [name for name, each in own.items() if each.dim() and masks.choices_of(name, each)]
+    if len(flags) > 1 and source.checks("masks"):
+        tensors = source.tensors(inputs := source.draw(workload))
+        for name in flags:
+            change = masks.patterns(masks.choices_of(name, tensors[name]))[0][1]
+            tensors[name].detach().copy_(change(tensors[name].detach()))
+        # Two masks may hide a whole row between them.
+        case = Case(workload, inputs, "with every mask set at random", may_refuse=True)
+        if not source.trace(case)[0].empties_a_row:
+            yield case
+
+    def may_copy(name: str) -> bool:
+        if is_float(own[name]):
+            return source.checks("zeros") and name not in flags and not source.range_of(name)
+        return source.checks("integers") and integers.holds_labels(source, name, own[name])
+
+    names = [name for name, each in own.items() if each.dim() and each.shape[-1] > 1]
+    pairs = (
+        pair
+        for pair in combinations(filter(may_copy, names), 2)
+        if len({(own[name].shape, own[name].dtype) for name in pair}) == 1
+    )
+    for one, other in islice(pairs, _MOST_PAIRS):
+        for how, copy in _COPIES.items():
+            tensors = source.tensors(inputs := source.draw(workload))
+            tensors[other].detach().copy_(copy(tensors[one].detach()))
+            yield Case(workload, inputs, f"with {other} {how} {one}", may_refuse=True)
