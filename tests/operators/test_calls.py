@@ -485,12 +485,12 @@ def test_methods_get_arguments_that_fit(tmp_path):
 ADAPTER = """
 @torch.no_grad()
 def merge(self):
-    self.linear.weight += 0 if self.merged else 2 * self.delta
-    self.merged = True
+    self.linear.weight += 0 if self._merged else 2 * self.delta
+    self._merged = True
 @torch.no_grad()
 def unmerge(self):
-    self.linear.weight -= {} * self.delta if self.merged else 0
-    self.merged = False
+    self.linear.weight -= {} * self.delta if self._merged else 0
+    self._merged = False
 def reorder(self, beam_idx):
     {}
 def decode(self, z):
@@ -499,11 +499,9 @@ def decode(self, z):
 
 
 def test_methods_are_called_in_any_order_on_filled_state_and_with_gradients(tmp_path):
-    init = (
-        f"{LINEAR}\nself.delta = nn.Parameter(torch.randn(8, 16))\nself.merged, self.sum = False, 0"
-    )
+    init = f"{LINEAR}\nself.delta = nn.Parameter(torch.randn(8, 16))\nself._merged, self.sum = False, 0"
     forward = "self.sum = self.sum + x.detach()\n"
-    forward += "return self.linear(x + self.sum) + (0 if self.merged else 2 * x @ self.delta.T)"
+    forward += "return self.linear(x + self.sum) + (0 if self._merged else 2 * x @ self.delta.T)"
     right = 2, "self.sum = self.sum[beam_idx]", ""
     options = only("instances", "sequences", "programs", "gradients")
     judge = ModelJudge(

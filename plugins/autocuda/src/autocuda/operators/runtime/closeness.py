@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, takewhile
 from typing import Any
 
 import torch
@@ -37,6 +38,7 @@ from autocuda.operators.runtime.tracing import Trace
 _DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 _NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
 _CHECKPOINTS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
+_ROUNDS_WITH_TIES = 6
 _STRAYS = 7  # so many elements of -inf may be NaN in a family
 _AMPLIFIED = 32  # an element that moves by so many times the nudge has jumped
 
@@ -211,7 +213,10 @@ class ValueComparison:
         wrong &= unlike(got, self._exact)
         spared += int(unlike(want, self._exact).sum()) // 8
         unstable, seen = torch.zeros_like(wrong), torch.zeros_like(wrong)
-        nudges = self._nudged(_NUDGE * max(epsilon_of(self._problem.float_type), self._lowered))
+        by = _NUDGE * max(epsilon_of(self._problem.float_type), self._lowered)
+        # Where runs have shown ties, a place may turn on one rare way of breaking several.
+        rounds = takewhile(lambda n: not n or unstable.any(), range(_ROUNDS_WITH_TIES))
+        nudges = chain.from_iterable(self._nudged(by) for _ in rounds)
         # Where most places are tied, as in a sort of 16-bit values, any answer is unstable.
         while (wrong & ~unstable).sum() > spared or (
             self._case.is_own and (wrong & ~seen).sum() > max(4, spared, wrong.sum() // 2)
