@@ -8,7 +8,7 @@ from autocuda.benches.formats import read_results
 from autocuda.benches.work import with_work
 from autocuda.core.errors import Refusal
 from autocuda.gpu.roofline import roofline
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.reading import read_task
 from autocuda.project.layout import parse_layout
 from autocuda.project.metric import Metric
@@ -63,8 +63,8 @@ def test_the_resource_that_needs_the_most_time_binds(work, unit, value, share, b
     ids=["fast TF32", "slow TF32", "no TF32", "not measured"],
 )
 def test_f32_products_have_the_ceiling_of_the_faster_way(tensor_cores, share):
-    survey = surveyed("{flops: 5e12, pipe: tensor_tf32x3}")
-    found = roofline(survey, "s", 1, {"bandwidth": 1e12, "fp32": 1e13, **tensor_cores})
+    info = surveyed("{flops: 5e12, pipe: tensor_tf32x3}")
+    found = roofline(info, "s", 1, {"bandwidth": 1e12, "fp32": 1e13, **tensor_cores})
     assert found.get("of_roofline") == share
 
 
@@ -106,8 +106,8 @@ def test_nothing_is_guessed(work, unit):
 
 
 def test_the_layout_comes_before_what_the_benchmark_reports():
-    survey = surveyed("{bytes: 3}", bytes_moved={"s": 1}, flops={"s": 2})
-    assert (survey.bytes_moved, survey.flops) == ({"s": 3}, {"s": 2})
+    info = surveyed("{bytes: 3}", bytes_moved={"s": 1}, flops={"s": 2})
+    assert (info.bytes_moved, info.flops) == ({"s": 3}, {"s": 2})
 
 
 @pytest.mark.parametrize(
@@ -206,4 +206,4 @@ def test_an_operators_pipe_is_the_fastest_that_its_precision_allows(
     }
     typed["inputs"]["eps"] = DEFINITION["inputs"]["eps"]
     task = read_task(write_folder(tmp_path, DEFINITION | typed))
-    assert {state["pipe"] for state in Facts({}).states(task, precision)} == {pipe}
+    assert {state["pipe"] for state in TaskFacts({}).states(task, precision)} == {pipe}

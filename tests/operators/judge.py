@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import torch
 
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.runtime.families import FAMILIES
 from autocuda.operators.runtime.faults import WrongResult
 from autocuda.operators.runtime.problem import prepare_torch
@@ -18,7 +18,7 @@ IMPORTS = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\
 
 def serve(home, device="cpu", outliers=0, **declared):
     """On the CPU even beside a GPU, unless a test asks for that."""
-    Facts({}).write(home / "operator.json")
+    TaskFacts({}).write(home / "operator.json")
     prepare_torch()
     with patch("autocuda.operators.runtime.requests.prepare_torch", return_value=device):
         return Server(home, {"outliers": outliers, "compile": False, "declared": declared})

@@ -499,7 +499,8 @@ def decode(self, z):
 
 
 def test_methods_are_called_in_any_order_on_filled_state_and_with_gradients(tmp_path):
-    init = f"{LINEAR}\nself.delta = nn.Parameter(torch.randn(8, 16))\nself._merged, self.sum = False, 0"
+    init = f"{LINEAR}\nself.delta = nn.Parameter(torch.randn(8, 16))"
+    init += "\nself._merged, self.sum = False, 0"
     forward = "self.sum = self.sum + x.detach()\n"
     forward += "return self.linear(x + self.sum) + (0 if self._merged else 2 * x @ self.delta.T)"
     right = 2, "self.sum = self.sum[beam_idx]", ""

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from autocuda.operators.builtin import OPERATORS, write_task
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import Workload
 from operators.tasks import DEFINITION, MODEL, WORKLOADS, in_one_worker, write_folder
@@ -149,7 +149,10 @@ def test_check_is_told_where_the_tasks_own_tolerance_passes_zeros(tmp_path, serv
     [remark] = wide.answer("remarks")["remarks"]
     assert "passes zeros in 1 of 1 workloads" in remark
     assert wide.greeting()["states"][0]["bytes"] == 4 * 50000 * 5
-    assert [each.name for each in Facts.read(tmp_path / "operator.json").inputs] == ["x", "gain"]
+    assert [each.name for each in TaskFacts.read(tmp_path / "operator.json").inputs] == [
+        "x",
+        "gain",
+    ]
 
 
 def further_rows(evaluator):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from autocuda.core.errors import Refusal
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.reading import read_task
 from autocuda.operators.signature import Signature
 from autocuda.operators.solution_files import solution_file
@@ -126,7 +126,7 @@ def test_the_header_holds_a_cuda_solution_to_the_tasks_signature(tmp_path):
         command = ["nvcc", "-x", "c++", "-Xcompiler", "-fsyntax-only", "-c", "solution.cu"]
         assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == code
 
-    name, text = solution_file(task, Facts({}), {"solution.cu": source, "task.h": header})
+    name, text = solution_file(task, TaskFacts({}), {"solution.cu": source, "task.h": header})
     solution = json.loads(text)
     assert (name, solution["spec"]["languages"]) == ("solution.json", ["cuda_cpp"])
     assert "a0.size(0), c10::cuda::getCurrentCUDAStream()" in solution["sources"][2]["content"]
@@ -135,7 +135,7 @@ def test_the_header_holds_a_cuda_solution_to_the_tasks_signature(tmp_path):
 def test_a_cuda_solution_of_a_model_is_exported_as_python(tmp_path):
     (tmp_path / "m.py").write_text(MODEL)
     task, row = read_task(tmp_path / "m.py"), Argument("x", ("2", "50000"), "float32")
-    facts = Facts(
+    facts = TaskFacts(
         {}, [row, Argument("layer.0.gain", ("50000",), "float32")], [row._replace(name="out")]
     )
     files = {
@@ -210,6 +210,6 @@ def test_a_mistake_in_a_data_file_has_its_line_and_field(tmp_path, data, why):
     ],
 )
 def test_a_solution_names_its_language_for_both_evaluators(tmp_path, files, language, languages):
-    _, text = solution_file(read_task(write_folder(tmp_path)), Facts({}), files)
+    _, text = solution_file(read_task(write_folder(tmp_path)), TaskFacts({}), files)
     spec = json.loads(text)["spec"]
     assert (spec["language"], spec["languages"]) == (language, languages)

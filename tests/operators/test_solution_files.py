@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.reading import read_task
 from autocuda.operators.solution_files import solution_file
 from autocuda.operators.task import Argument
@@ -22,7 +22,7 @@ OWN = "-gencode=arch=compute_90a,code=sm_90a"
 
 def exported(task, body, facts=None):
     files = {"solution.cu": f"__global__ void k(int* x) {{ *x = 1; {body} }}\n", "task.h": ""}
-    return solution_file(task, facts or Facts({}), files, "90a")[1]
+    return solution_file(task, facts or TaskFacts({}), files, "90a")[1]
 
 
 @pytest.fixture
@@ -58,6 +58,6 @@ def test_flashinfer_bench_gets_a_loader_whose_flags_compile_wgmma(tmp_path, flag
 def test_kernelbench_builds_for_the_target_too(tmp_path, flags_of):
     (tmp_path / "m.py").write_text(MODEL)
     row = Argument("x", ("2", "8"), "float32")
-    text = exported(read_task(tmp_path / "m.py"), WGMMA, Facts({}, [row], [row]))
+    text = exported(read_task(tmp_path / "m.py"), WGMMA, TaskFacts({}, [row], [row]))
     (tmp_path / "model_new.py").write_text(text)
     assert [flag for flag in flags_of(tmp_path / "model_new.py") if "arch" in flag] == [OWN]

@@ -6,7 +6,7 @@ import pytest
 
 from autocuda.profile.advice import advise
 from autocuda.profile.bottleneck import diagnose
-from autocuda.profile.capture import Capture, Kernel
+from autocuda.profile.capture import Capture, ProfiledKernel
 from autocuda.profile.files import read_saved
 from autocuda.profile.summary import summarise
 
@@ -94,8 +94,8 @@ def test_too_few_counters_give_no_guess(counters):
 
 
 def test_many_short_launches_beside_a_long_one_are_named_too():
-    long = Kernel("long", seconds=2e-4, counters=counters_of("scale"))
-    short = [Kernel(f"k{n}", seconds=3e-6, counters={"seconds": 3e-6}) for n in range(50)]
+    long = ProfiledKernel("long", seconds=2e-4, counters=counters_of("scale"))
+    short = [ProfiledKernel(f"k{n}", seconds=3e-6, counters={"seconds": 3e-6}) for n in range(50)]
     profile = summarise(Capture("ncu", [*short, long]))
     assert (profile["kernel"], profile["also"][0]["class"]) == ("long", "launch-overhead")
     assert summarise(Capture("ncu", [*short[:5], long]))["also"] == []

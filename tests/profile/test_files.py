@@ -10,7 +10,7 @@ import pytest
 
 from autocuda.core.errors import Refusal
 from autocuda.core.numbers import number
-from autocuda.profile.capture import Kernel
+from autocuda.profile.capture import ProfiledKernel
 from autocuda.profile.files import MOST_CSV_BYTES, read_profiles, read_saved
 from autocuda.profile.page import show_profile
 from autocuda.profile.rocprof_csv import read_rocprof_csv
@@ -64,7 +64,7 @@ def test_a_number(text, mark, value):
     ],
 )
 def test_a_kernels_bare_name(name, function):
-    assert Kernel(name).function == function
+    assert ProfiledKernel(name).function == function
 
 
 def test_the_details_page_agrees_with_the_raw_one_in_any_locale_and_encoding(saved):

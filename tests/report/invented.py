@@ -41,17 +41,17 @@ class Invented:
         self.page = self.campaign.folder / "report.html"
         self.clock, self.number, self.rng = datetime(2026, 3, 1, 22), 0, random.Random(1)
         self.gpu, self.unit, self.sign = gpu, unit, 1 if better == "higher" else -1
-        surveys = {
+        infos = {
             name: {"states": {f"{name} {state}": {} for state in states}, "unit": unit}
             | {"better": better, "yardstick": "cuBLAS" if gpu else None, "bytes_moved": {}}
             for name, states in benchmarks.items()
         }
-        self.totals = {state: 1.0 for survey in surveys.values() for state in survey["states"]}
-        for survey in surveys.values():
-            survey["bytes_moved"] = dict.fromkeys(survey["states"], start.get("moved", 0))
+        self.totals = {state: 1.0 for info in infos.values() for state in info["states"]}
+        for info in infos.values():
+            info["bytes_moved"] = dict.fromkeys(info["states"], start.get("moved", 0))
         opening = {"tag": "night", "from_branch": "main", "baseline": self.head, "axes": {}}
         opening |= {"from_commit": self.head, "declared": [], "fingerprints": {}, "submodules": []}
-        opening |= {"limits": asdict(Limits()), "benchmarks": surveys, "weights": {}}
+        opening |= {"limits": asdict(Limits()), "benchmarks": infos, "weights": {}}
         sitting = {"gpu": CARD if gpu else None, "remote": None, "edited": []}
         self.add("start", **opening | start, sitting=sitting)
         self.trial("baseline", 1.0, 0, "baseline", commit=self.head, files=[])

@@ -8,7 +8,7 @@ from autocuda.benches.shell import with_nvcc_flags
 from autocuda.core.errors import Refusal
 from autocuda.proposers.tune.marks import read_marks
 from autocuda.proposers.tune.optimiser import Optimiser
-from autocuda.proposers.tune.results import MEASURED, Result, Results, Scale
+from autocuda.proposers.tune.results import MEASURED, ConfigResults, Result, Scale
 from autocuda.proposers.tune.scopes import Scopes
 from autocuda.proposers.tune.sharing import recombined
 from autocuda.proposers.tune.spills import REPORT_FLAGS, excess, read_spills
@@ -76,7 +76,7 @@ def test_what_fits_no_state_or_name_is_refused(line, message):
 
 def test_each_type_takes_its_best_from_whichever_configuration_found_it(tmp_path):
     [space] = spaces(BY_TYPE + "int stages = 2;  // tune: 1, 2\n")
-    results = Results(tmp_path, [space], Scale(Scoring(), Limits()))
+    results = ConfigResults(tmp_path, [space], Scale(Scoring(), Limits()))
     seen = {(0, 1, 0): (0.5, 0.1), (2, 3, 0): (0.1, 0.4), (1, 2, 1): (0.2, 0.6)}
     for point, gains in seen.items():
         results.add(space, point, Result(MEASURED, dict(zip(AXES, gains, strict=True))), False)

@@ -27,7 +27,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Workload:
+class LaunchCommand:
     """A command that launches one state's kernels, for a profiler to run."""
 
     command: Command
@@ -73,20 +73,20 @@ class Session(Protocol):
     def remarks(self) -> list[str]:
         """What `check` should tell the user of the benchmark."""
 
-    def survey(self, side: str) -> BenchmarkInfo: ...
+    def info(self, side: str) -> BenchmarkInfo: ...
 
-    def warm_up(self, sides: Sequence[str], survey: BenchmarkInfo) -> None: ...
+    def warm_up(self, sides: Sequence[str], info: BenchmarkInfo) -> None: ...
 
-    def sample(self, sides: Sequence[str], survey: BenchmarkInfo) -> Round:
-        """Times every state of the survey once a side, in the order given.
+    def sample(self, sides: Sequence[str], info: BenchmarkInfo) -> Round:
+        """Times each of the benchmark's states once a side, in the order given.
 
         YARDSTICK may be among the sides; its values are left out where there is none.
         """
 
-    def digests(self, side: str, survey: BenchmarkInfo) -> dict[str, str]:
+    def digests(self, side: str, info: BenchmarkInfo) -> dict[str, str]:
         """For each state, text that is the same exactly when the output for fixed inputs is."""
 
-    def workload(self, side: str, state: str | None, survey: BenchmarkInfo) -> Workload:
+    def workload(self, side: str, state: str | None, info: BenchmarkInfo) -> LaunchCommand:
         """It outlasts the session. With no state, a whole run is not narrowed."""
 
     def stop(self) -> None:

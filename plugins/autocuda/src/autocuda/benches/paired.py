@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from uuid import uuid4
 
-from autocuda.benches.bench import Abilities, Version, Workload, module_of, state_name
+from autocuda.benches.bench import Abilities, LaunchCommand, Version, module_of, state_name
 from autocuda.benches.causes import cause_in
 from autocuda.benches.imports import imported_names
 from autocuda.benches.sanitizer import sanitize
@@ -103,8 +103,8 @@ class PairedBench:
     def can_open_early(self) -> bool:
         return self._server.path.exists()
 
-    def open(self, timeout: float | None = None) -> "_Session":
-        return _Session(self.name, self._shell, self._server, timeout or self._timeout)
+    def open(self, timeout: float | None = None) -> "_PairedSession":
+        return _PairedSession(self.name, self._shell, self._server, timeout or self._timeout)
 
     def _make(self, command: Command, product: Path, version: Version, log: Path) -> None:
         partial = product.with_stem(f"{product.stem}.partial")
@@ -122,7 +122,7 @@ def _remarks_in(reply: dict[str, Any]) -> list[str]:
     return [str(each)[:400] for each in remarks[:20]] if isinstance(remarks, list) else []
 
 
-class _Session:
+class _PairedSession:
     processes = 1
 
     def __init__(self, name: str, shell: Shell, server: _Server, timeout: float) -> None:
@@ -140,9 +140,9 @@ class _Session:
         self._families: list[str] = []
 
     def ready(self) -> None:
-        self.survey("")
+        self.info("")
 
-    def survey(self, side: str) -> BenchmarkInfo:
+    def info(self, side: str) -> BenchmarkInfo:
         if self._survey is None:
             self._survey = self._read_greeting(self._ask(None))
             self._indices = {state: index for index, state in enumerate(self._survey.states)}
@@ -183,18 +183,18 @@ class _Session:
     def remarks(self) -> list[str]:
         return _remarks_in(self._ask("remarks")) if "remarks" in self._extras else []
 
-    def warm_up(self, sides: Sequence[str], survey: BenchmarkInfo) -> None:
-        self.sample(sides, survey)
+    def warm_up(self, sides: Sequence[str], info: BenchmarkInfo) -> None:
+        self.sample(sides, info)
 
-    def sample(self, sides: Sequence[str], survey: BenchmarkInfo) -> Round:
+    def sample(self, sides: Sequence[str], info: BenchmarkInfo) -> Round:
         values: Round = {side: {} for side in sides}
-        for state in survey.states:
+        for state in info.states:
             index = self._index(state)
             for side in sides:
                 if side != YARDSTICK:
                     with self._shell.watch.timing(side):
                         seconds = self._ask(f"time {side} {index}").get("seconds")
-                elif survey.yardstick:
+                elif info.yardstick:
                     seconds = self._ask(f"yardstick {index}").get("seconds")
                     if seconds is None:
                         continue
@@ -206,7 +206,7 @@ class _Session:
                     raise self._failure(str(problem)) from None
         return values
 
-    def digests(self, side: str, survey: BenchmarkInfo) -> dict[str, str]:
+    def digests(self, side: str, info: BenchmarkInfo) -> dict[str, str]:
         if "digest" not in self._extras:
             reason = (
                 f"the server of {self._name} has no `digest` command, so no patch can be shown to "
@@ -214,18 +214,18 @@ class _Session:
             )
             raise Failure("rejected", reason)
         found = {}
-        for state in survey.states:
+        for state in info.states:
             digest = self._ask(f"digest {side} {self._index(state)}").get("digest")
             if not digest or not isinstance(digest, str):
                 raise self._failure(f"the server gave no digest for {state}")
             found[state] = digest
         return found
 
-    def workload(self, side: str, state: str | None, survey: BenchmarkInfo) -> Workload:
+    def workload(self, side: str, state: str | None, info: BenchmarkInfo) -> LaunchCommand:
         can_mark = "profile" in self._extras
         order = f"{'profile' if can_mark else 'time'} {CANDIDATE} {self._index(state)}"
         command = self._server.fed(self._modules[side], order)
-        return Workload(command, self._folder, isolated=True, marked=can_mark)
+        return LaunchCommand(command, self._folder, isolated=True, marked=can_mark)
 
     def stop(self) -> None:
         self._process.kill()
@@ -252,18 +252,18 @@ class _Session:
         ):
             raise self._failure("the families in the server's greeting must be a list of words")
         self._require_declarations_honoured()
-        survey, described = BenchmarkInfo({}, yardstick=greeting.get("yardstick")), {}
+        info, described = BenchmarkInfo({}, yardstick=greeting.get("yardstick")), {}
         with suppress(KeyError, TypeError, AttributeError):
             for state in greeting["states"]:
                 axes = {name: str(value) for name, value in state["axes"].items()}
                 label = " ".join(f"{name}={value}" for name, value in axes.items())
                 name = state_name(self._name, label)
-                survey.states[name], described[name] = axes, state
+                info.states[name], described[name] = axes, state
         if not described or len(described) != len(greeting["states"]):
             raise self._failure("the server's greeting must list states with distinct axes")
         for name, state in described.items():
-            self._read_work(survey, name, state)
-        return survey
+            self._read_work(info, name, state)
+        return info
 
     def _require_declarations_honoured(self) -> None:
         declared = self._server.declared
@@ -279,16 +279,16 @@ class _Session:
                 f"inputs: {', '.join(self._families) or 'it has none'}"
             )
 
-    def _read_work(self, survey: BenchmarkInfo, name: str, state: dict[str, Any]) -> None:
+    def _read_work(self, info: BenchmarkInfo, name: str, state: dict[str, Any]) -> None:
         try:
             if state.get("bytes"):
-                survey.bytes_moved[name] = measurement(state["bytes"], f"the bytes of {name}")
+                info.bytes_moved[name] = measurement(state["bytes"], f"the bytes of {name}")
             if state.get("flops"):
-                survey.flops[name] = measurement(state["flops"], f"the flops of {name}")
-                survey.pipes[name] = state.get("pipe", DEFAULT_PIPE)
+                info.flops[name] = measurement(state["flops"], f"the flops of {name}")
+                info.pipes[name] = state.get("pipe", DEFAULT_PIPE)
         except Unreadable as problem:
             raise self._failure(f"in the server's greeting, {problem}") from None
-        if survey.pipes.get(name, DEFAULT_PIPE) not in PIPES:
+        if info.pipes.get(name, DEFAULT_PIPE) not in PIPES:
             raise self._failure(f"the pipe of {name} must be one of {', '.join(PIPES)}")
 
     def _order(self, command: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 from uuid import uuid4
 
-from autocuda.benches.bench import Abilities, Version, Workload, state_name
+from autocuda.benches.bench import Abilities, LaunchCommand, Version, state_name
 from autocuda.benches.formats import MAX_BYTES, read_results
 from autocuda.benches.nvbench_flags import one_state
 from autocuda.benches.results import Results
@@ -55,11 +55,11 @@ class WholeRunBench:
     def can_open_early(self) -> bool:
         return False
 
-    def open(self, timeout: float | None = None) -> "_Session":
-        return _Session(self._benchmark, self._shell, timeout or self._benchmark.timeout)
+    def open(self, timeout: float | None = None) -> "_WholeRunSession":
+        return _WholeRunSession(self._benchmark, self._shell, timeout or self._benchmark.timeout)
 
 
-class _Session:
+class _WholeRunSession:
     """Every run is a fresh process, so a session only remembers where each side is."""
 
     processes = 0
@@ -90,7 +90,7 @@ class _Session:
     def close(self, wait: bool = True) -> None:
         """Each run has ended before its sample is returned."""
 
-    def warm_up(self, sides: Sequence[str], survey: BenchmarkInfo) -> None:
+    def warm_up(self, sides: Sequence[str], info: BenchmarkInfo) -> None:
         """A whole run warms itself up; a slow first one is trimmed like any outlier."""
 
     def load(self, side: str, version: Version, logs: Path) -> None:
@@ -118,7 +118,7 @@ class _Session:
     def remarks(self) -> list[str]:
         return []
 
-    def survey(self, side: str) -> BenchmarkInfo:
+    def info(self, side: str) -> BenchmarkInfo:
         results = self._unused[side] = self._results(side)
         return BenchmarkInfo(
             states={state_name(self._name, s): results.axes[s] for s in results.values},
@@ -130,13 +130,13 @@ class _Session:
             pipes={state_name(self._name, s): pipe for s, pipe in results.pipes.items()},
         )
 
-    def sample(self, sides: Sequence[str], survey: BenchmarkInfo) -> Round:
-        values = {side: self._values(side, survey) for side in sides if side != YARDSTICK}
-        for state in survey.states:
+    def sample(self, sides: Sequence[str], info: BenchmarkInfo) -> Round:
+        values = {side: self._values(side, info) for side in sides if side != YARDSTICK}
+        for state in info.states:
             self._require_usual_count(state)
         return values
 
-    def digests(self, side: str, survey: BenchmarkInfo) -> dict[str, str]:
+    def digests(self, side: str, info: BenchmarkInfo) -> dict[str, str]:
         """One command stands for all the states."""
         if not self._digest:
             reason = (
@@ -158,15 +158,17 @@ class _Session:
             out.unlink(missing_ok=True)
         if not data.strip():
             raise Failure("runtime_error", "`digest` gave no output", log)
-        return dict.fromkeys(survey.states, hashlib.sha256(data).hexdigest())
+        return dict.fromkeys(info.states, hashlib.sha256(data).hexdigest())
 
-    def workload(self, side: str, state: str | None, survey: BenchmarkInfo) -> Workload:
+    def workload(self, side: str, state: str | None, info: BenchmarkInfo) -> LaunchCommand:
         run, folder = self._step.command, self._sides[side][0].folder
         run = run.model_copy(update={"must_print": None, "must_not_print": None})
         is_nvbench = state is not None and self._metric.format == "nvbench"
-        if is_nvbench and (text := one_state(run.command, survey.states[state or ""])):
-            return Workload(run.model_copy(update={"command": text}), folder, True, marked=True)
-        return Workload(run, folder, isolated=len(survey.states) == 1, marked=False)
+        if is_nvbench and (text := one_state(run.command, info.states[state or ""])):
+            return LaunchCommand(
+                run.model_copy(update={"command": text}), folder, True, marked=True
+            )
+        return LaunchCommand(run, folder, isolated=len(info.states) == 1, marked=False)
 
     def _results(self, side: str) -> Results:
         if side == CANDIDATE and self._untried:
@@ -177,17 +179,17 @@ class _Session:
                 return results
         return self._unused.pop(side, None) or self._run(side)
 
-    def _values(self, side: str, survey: BenchmarkInfo) -> dict[str, float]:
+    def _values(self, side: str, info: BenchmarkInfo) -> dict[str, float]:
         results, log = self._results(side), self._log(side)
         for label, why in results.skipped.items():
-            if (state := state_name(self._name, label)) not in survey.skipped:
+            if (state := state_name(self._name, label)) not in info.skipped:
                 raise Failure("validation_error", f"the {side} skipped {state}: {why}", log)
         for label, count in results.readings.items():
             self._readings[side, state_name(self._name, label)].append(count)
         values = {state_name(self._name, label): value for label, value in results.values.items()}
-        if missing := [state for state in survey.states if state not in values]:
+        if missing := [state for state in info.states if state not in values]:
             raise Failure("runtime_error", f"the {side}'s results lack {name_some(missing)}", log)
-        return {state: values[state] for state in survey.states}
+        return {state: values[state] for state in info.states}
 
     def _require_usual_count(self, state: str) -> None:
         """Where the benchmark always prints so many results, any other count is the edit's work."""

@@ -10,7 +10,7 @@ from autocuda.binary.sass.flow import code_in
 _POINTS, _LINES = 64, 5
 
 
-class Point(TypedDict):
+class PressurePoint(TypedDict):
     offset: int
     place: str | None
     live: int
@@ -25,8 +25,8 @@ class Pressure(TypedDict):
 
     peak: int
     peak_in_loops: int | None
-    curve: list[Point]
-    by_line: list[Point]
+    curve: list[PressurePoint]
+    by_line: list[PressurePoint]
 
 
 def pressure_of(program: Program) -> Pressure:
@@ -34,13 +34,13 @@ def pressure_of(program: Program) -> Pressure:
     own = [offset for offset in everywhere if offset < program.kernel.own_bytes] or [0]
     step = -(-len(own) // _POINTS)
 
-    def point(offset: int) -> Point:
+    def point(offset: int) -> PressurePoint:
         return {"offset": offset, "place": program.place(offset), "live": everywhere[offset]}
 
     curve = [
         max(own[at : at + step], key=everywhere.__getitem__) for at in range(0, len(own), step)
     ]
-    lines: dict[str | None, Point] = {}
+    lines: dict[str | None, PressurePoint] = {}
     for offset in sorted(everywhere, key=everywhere.__getitem__, reverse=True):
         lines.setdefault(program.place(offset), point(offset))
         if len(lines) == _LINES or not program.kernel.lines:

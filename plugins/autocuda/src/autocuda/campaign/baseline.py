@@ -29,7 +29,7 @@ from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 
 @dataclass
 class Baseline:
-    surveys: dict[str, BenchmarkInfo] = field(default_factory=dict)  # with the timed states only
+    infos: dict[str, BenchmarkInfo] = field(default_factory=dict)  # with the timed states only
     timings: dict[str, StateTiming] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     seconds_of: dict[str, dict[str, float]] = field(default_factory=dict)  # by benchmark and step
@@ -42,11 +42,11 @@ class Baseline:
     @property
     def round_seconds(self) -> float:
         """For one sample of every state."""
-        return sum(self.seconds_of[name]["round"] for name in self.surveys)
+        return sum(self.seconds_of[name]["round"] for name in self.infos)
 
     @property
     def states(self) -> States:
-        return described(self.timings, self.surveys, self.ceilings)
+        return described(self.timings, self.infos, self.ceilings)
 
     def verdict(self, commit: str) -> Judgement:
         assert self.environment
@@ -77,40 +77,40 @@ class Baseline:
             session = runner.open(name, {CANDIDATE: build.version}, build.logs)
             session.validate(CANDIDATE)
         with stopwatch(self.seconds, "measure"):
-            whole = session.survey(CANDIDATE)
+            whole = session.info(CANDIDATE)
             if not whole.states:
                 why = next(iter(whole.skipped.values()))
                 raise Failure("validation_error", f"every state of {name} was skipped: {why}")
-            if (survey := _narrowed(whole, axes)).states:
-                self.time(runner, name, session, with_work(survey, work))
+            if (info := _narrowed(whole, axes)).states:
+                self.time(runner, name, session, with_work(info, work))
             else:
                 self.notes.append(f"{name} is left out, as --axis matches none of it")
-        if name in self.surveys:
+        if name in self.infos:
             with stopwatch(self.seconds, "validate"), stopwatch(own, "families"):
                 left_out = failed_families(runner, build, name, session, self.notes)
-            self.surveys[name] = replace(self.surveys[name], left_out=left_out)
+            self.infos[name] = replace(self.infos[name], left_out=left_out)
             self.notes += families_left_out(name, left_out)
         return whole
 
     def try_sanitizers(self, runner: BenchRunner, build: Build) -> None:
         """Settles which of the default tools each keep runs."""
-        for name, survey in self.surveys.items():
+        for name, info in self.infos.items():
             if runner.gpu and (tools := runner.sanitizers(name)).by_default:
                 runner.progress(f"trying compute-sanitizer on {name}")
                 with stopwatch(self.seconds, "sanitize"):
                     usual = self.seconds_of[name]["validate"]
-                    survey.sanitizers, notes = tools.try_baseline(build, usual)
+                    info.sanitizers, notes = tools.try_baseline(build, usual)
                 self.notes += notes
 
-    def time(self, runner: BenchRunner, name: str, session: Session, survey: BenchmarkInfo) -> None:
+    def time(self, runner: BenchRunner, name: str, session: Session, info: BenchmarkInfo) -> None:
         samples, sides = Samples(), [CANDIDATE, YARDSTICK]
-        sampler = runner.sampler([(session, survey)], f"timing {name}")
-        session.warm_up(sides, survey)
+        sampler = runner.sampler([(session, info)], f"timing {name}")
+        session.warm_up(sides, info)
         began = time.monotonic()
         for _ in range(FEWEST_ROUNDS):
             samples.take(sampler, sides, random.Random())
         self.seconds_of[name]["round"] = (time.monotonic() - began) / FEWEST_ROUNDS
-        self.surveys[name], self.environment = survey, runner.environment()
+        self.infos[name], self.environment = info, runner.environment()
 
         yardsticks = samples.typical(YARDSTICK)
         for state, value in samples.typical(CANDIDATE).items():
@@ -119,10 +119,10 @@ class Baseline:
             )
             if yardstick := yardsticks.get(state):
                 self.timings[state] |= {"yardstick": yardstick, "of_limit": yardstick / value}
-        for state, why in survey.skipped.items():
+        for state, why in info.skipped.items():
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
-        if survey.yardstick and not yardsticks:
-            self.notes.append(f"{name} has no yardstick, as {survey.yardstick} is not installed")
+        if info.yardstick and not yardsticks:
+            self.notes.append(f"{name} has no yardstick, as {info.yardstick} is not installed")
 
 
 def failed_families(
@@ -173,26 +173,26 @@ def measure_baseline(
         baseline.notes.append(f"commands rewrite {name_some(undeclared)}, in their own copy only")
     empty_old_outputs(runner, build, names)
     _require_known(axes, whole)
-    if not baseline.surveys:
+    if not baseline.infos:
         raise Refusal("No state has all the values that --axis asks for. Ask for fewer.")
-    surveys, notes = baseline.surveys, baseline.notes
-    baseline.ceilings = ceilings_for(surveys, runner.gpu, runner.shell.machine, notes)
-    notes += roofline_notes(baseline.states, surveys, baseline.ceilings)
+    infos, notes = baseline.infos, baseline.notes
+    baseline.ceilings = ceilings_for(infos, runner.gpu, runner.shell.machine, notes)
+    notes += roofline_notes(baseline.states, infos, baseline.ceilings)
     return baseline
 
 
-def _narrowed(survey: BenchmarkInfo, axes: dict[str, list[str]]) -> BenchmarkInfo:
+def _narrowed(info: BenchmarkInfo, axes: dict[str, list[str]]) -> BenchmarkInfo:
     """An axis that a state lacks does not narrow it."""
     states = {
         state: point
-        for state, point in survey.states.items()
+        for state, point in info.states.items()
         if all(point[axis] in values for axis, values in axes.items() if axis in point)
     }
-    return replace(survey, states=states)
+    return replace(info, states=states)
 
 
-def _require_known(axes: dict[str, list[str]], surveys: dict[str, BenchmarkInfo]) -> None:
-    points = [point for survey in surveys.values() for point in survey.states.values()]
+def _require_known(axes: dict[str, list[str]], infos: dict[str, BenchmarkInfo]) -> None:
+    points = [point for info in infos.values() for point in info.states.values()]
     for axis, values in axes.items():
         known = dict.fromkeys(point[axis] for point in points if axis in point)
         if not known:

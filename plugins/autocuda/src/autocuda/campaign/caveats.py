@@ -37,8 +37,8 @@ def caveats_of(repo: Repository, summary: LedgerSummary) -> list[str]:
     if start.get("unchecked"):
         found.append("it was started with --unchecked, so validation may pass a wrong result")
     found += start["declared"] if "declared" in start else _from_the_baseline(repo, summary)
-    for name, survey in benchmarks_of(start).items():
-        found += families_left_out(name, survey.left_out)
+    for name, info in benchmarks_of(start).items():
+        found += families_left_out(name, info.left_out)
     return list(dict.fromkeys(found + (summary.proof["caveats"] if summary.proof else [])))
 
 

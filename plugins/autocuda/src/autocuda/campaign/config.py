@@ -32,7 +32,7 @@ class CampaignConfig:
     start: StartEvent
     sitting: Sitting
     layout: Layout  # with the campaign's benchmarks only
-    surveys: dict[str, BenchmarkInfo]
+    infos: dict[str, BenchmarkInfo]
     limits: Limits
     known_edit: Edit | None = None  # the working tree's, for a job that was given it
 
@@ -40,10 +40,10 @@ class CampaignConfig:
     def of(cls, campaign: Campaign) -> Self:
         """The layout is the one that it started with, so no edit to it can count."""
         summary = campaign.ledger.summary()
-        start, surveys = summary.start, benchmarks_of(summary.start)
+        start, infos = summary.start, benchmarks_of(summary.start)
         layout = parse_layout(campaign.layout_in(start["baseline"]))
         limits = Limits(**start["limits"])
-        return cls(campaign, start, summary.sitting, layout.select(list(surveys)), surveys, limits)
+        return cls(campaign, start, summary.sitting, layout.select(list(infos)), infos, limits)
 
     def edit(self) -> Edit:
         return self.known_edit or read_edit(self.campaign.repo, self.layout, self.start)
@@ -78,11 +78,11 @@ class CampaignConfig:
         )
 
     def scoring(self) -> Scoring:
-        return Scoring.of(self.surveys.values(), self.start["weights"])
+        return Scoring.of(self.infos.values(), self.start["weights"])
 
     def described(self, states: dict[str, StateTiming]) -> States:
         ceilings = card["ceilings"] if (card := self.sitting["gpu"]) else {}
-        return described(states, self.surveys, ceilings)
+        return described(states, self.infos, ceilings)
 
     def _gpu(self) -> Gpu | None:
         if not (wanted := self.sitting["gpu"]):
@@ -103,12 +103,12 @@ def _settle_recipes(base: Build, candidate: Build, runner: BenchRunner, notes: l
 
 
 def bandwidth_notes(
-    states: States, surveys: dict[str, BenchmarkInfo], limits: dict[str, int] | None
+    states: States, infos: dict[str, BenchmarkInfo], limits: dict[str, int] | None
 ) -> list[str]:
     """For the first few states that outrun the card's memory."""
     if not limits:
         return []
-    moved = {state: n for survey in surveys.values() for state, n in survey.bytes_moved.items()}
+    moved = {state: n for info in infos.values() for state, n in info.bytes_moved.items()}
     notes = (
         bandwidth_note(name, state["after"], state["unit"], moved.get(name), limits)
         for name, state in states.items()
@@ -117,10 +117,10 @@ def bandwidth_notes(
 
 
 def described(
-    states: dict[str, StateTiming], surveys: dict[str, BenchmarkInfo], ceilings: Ceilings
+    states: dict[str, StateTiming], infos: dict[str, BenchmarkInfo], ceilings: Ceilings
 ) -> States:
     """Measured states, with their units and their shares of the roofline."""
-    owners = {state: survey for survey in surveys.values() for state in survey.states}
+    owners = {state: info for info in infos.values() for state in info.states}
     return {
         name: {
             **state,

@@ -214,6 +214,6 @@ def _layout_of(campaign: Campaign, merge: Merge) -> Layout:
 
 
 def _without_gpu_benchmarks(layout: Layout, config: CampaignConfig, caveats: list[str]) -> Layout:
-    unfit = [b.name for b in layout.benchmarks if needs_gpu(b) and b.name not in config.surveys]
+    unfit = [b.name for b in layout.benchmarks if needs_gpu(b) and b.name not in config.infos]
     caveats += [f"{name} is not proven, as it needs a GPU" for name in unfit]
     return layout.select([b.name for b in layout.benchmarks if b.name not in unfit])

@@ -17,7 +17,7 @@ from autocuda.core.git import Repository
 from autocuda.core.text import decode, one_line
 from autocuda.languages import language_named
 from autocuda.operators import FACTS_FILE, TASK_FOLDER
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.reading import read_task
 from autocuda.operators.solution_files import solution_file
 from autocuda.operators.workspace import benchmark_name, task_named, write_workspace
@@ -76,7 +76,7 @@ def export_solution(campaign: Campaign, folder: Path, force: bool) -> Record:
     arch = card["arch"] if (card := config.sitting["gpu"]) else None
     with tempfile.TemporaryDirectory(prefix="autocuda-") as scratch:
         copy = _committed_task(campaign, head, Path(scratch))
-        task, facts = read_task(copy / TASK_FOLDER), Facts.read(copy / FACTS_FILE)
+        task, facts = read_task(copy / TASK_FOLDER), TaskFacts.read(copy / FACTS_FILE)
         name, text = solution_file(task, facts, sources, arch)
     advice = "Take it out in a trial, or copy the solution's files yourself"
     require_none_exported(campaign.secrets, {name: text.encode()}, advice)

@@ -49,7 +49,7 @@ def _refilled(runner: BenchRunner, baseline: Build, name: str, usual: dict[str, 
     session = runner.open(name, {CANDIDATE: build.version}, build.logs)
     for _ in range(2):
         session.validate(CANDIDATE)
-        session.survey(CANDIDATE)
+        session.info(CANDIDATE)
         sizes.append(_sizes(build.version.folder.parent, list(usual)))
     runner.close_sessions()
     first, second = sizes

@@ -40,14 +40,14 @@ class BrokenBefore(Failure):
 
 @dataclass
 class _Timing:
-    survey: BenchmarkInfo
+    info: BenchmarkInfo
     samples: Samples
     environment: Environment
     slower: dict[str, float] = field(default_factory=dict)
 
 
 class Proof:
-    """One attempt. `config` has the merge's layout, and the surveys of the campaign's start."""
+    """One attempt. `config` has the merge's layout, and the benchmarks' facts from the start."""
 
     def __init__(
         self, config: CampaignConfig, runner: BenchRunner, merge: Merge, before: Build, after: Build
@@ -72,7 +72,7 @@ class Proof:
     def own(self) -> list[Benchmark]:
         """The campaign's benchmarks, or all if the merge has none of those."""
         benchmarks = self._config.layout.benchmarks
-        return [b for b in benchmarks if b.name in self._config.surveys] or benchmarks
+        return [b for b in benchmarks if b.name in self._config.infos] or benchmarks
 
     def afresh(self) -> Proof:
         builds = (Build(b.tree, b.logs, True, patched=False) for b in (self.before, self.after))
@@ -98,7 +98,7 @@ class Proof:
         self.found["other_states"] = {
             name: state
             for timing in self._timings.values()
-            for name, state in self._described(timing.samples, [timing.survey])["states"].items()
+            for name, state in self._described(timing.samples, [timing.info])["states"].items()
             if name not in figures["states"]
         }
         if not (loss := self._loss(figures)):
@@ -175,7 +175,7 @@ class Proof:
         session.validate_further(CANDIDATE)
         runner.close_sessions()
         self._notes += runner.sanitize(self.after, [name], thorough=True)
-        fresh, limits = partial(self._again, name, timing.survey), self._config.limits
+        fresh, limits = partial(self._again, name, timing.info), self._config.limits
         timing.slower = self._undisturbed(partial(slower_states, timing.samples, fresh, limits))
         runner.close_sessions()
         return timing
@@ -214,45 +214,45 @@ class Proof:
         runner.progress(f"validating {name}")
         session = self._open(name, INCUMBENT, CANDIDATE)
         session.validate(CANDIDATE)
-        survey = session.survey(INCUMBENT)
-        if not survey.states:
+        info = session.info(INCUMBENT)
+        if not info.states:
             raise Failure("validation_error", f"every state of {name} was skipped")
         with suppress(Refusal):  # a formula need not fit the states that were left out
-            survey = with_work(survey, benchmark.work)
-        session.warm_up(sides, survey)
-        samples = Samples(Scoring.of([survey], runner.scoring.weights))
+            info = with_work(info, benchmark.work)
+        session.warm_up(sides, info)
+        samples = Samples(Scoring.of([info], runner.scoring.weights))
         # The budget was sized for the campaign's own states.
-        timed = sum(len(each.states) for each in self._config.surveys.values())
-        seconds = self._config.limits.budget * len(survey.states) / timed
-        sampler = runner.sampler([(session, survey)], f"timing {name}", watched=True)
-        own = self._config.surveys.get(name)
-        was_tried = own and own.states.keys() >= survey.states.keys()
+        timed = sum(len(each.states) for each in self._config.infos.values())
+        seconds = self._config.limits.budget * len(info.states) / timed
+        sampler = runner.sampler([(session, info)], f"timing {name}", watched=True)
+        own = self._config.infos.get(name)
+        was_tried = own and own.states.keys() >= info.states.keys()
         rounds = ROUNDS if was_tried and not self._merge.has_moved else UNTRIED_ROUNDS
         samples.take_up_to(rounds, seconds, sampler, sides)
-        return _Timing(survey, samples, runner.environment()), session
+        return _Timing(info, samples, runner.environment()), session
 
-    def _again(self, name: str, survey: BenchmarkInfo, states: list[str]) -> Sampler:
+    def _again(self, name: str, info: BenchmarkInfo, states: list[str]) -> Sampler:
         """Loaded the other way round, in case it matters whose code lies where."""
-        survey = replace(survey, states={state: survey.states[state] for state in states})
+        info = replace(info, states={state: info.states[state] for state in states})
         session = self._open(name, CANDIDATE, INCUMBENT)
-        session.warm_up([CANDIDATE, INCUMBENT], survey)
-        return self._runner.sampler([(session, survey)], f"timing {name} again", watched=True)
+        session.warm_up([CANDIDATE, INCUMBENT], info)
+        return self._runner.sampler([(session, info)], f"timing {name} again", watched=True)
 
     def _figures(self, timings: dict[str, _Timing]) -> ComparedStates:
         """Over the campaign's own states, or over all if the merge has none of those."""
-        surveys = [timing.survey for timing in timings.values()]
-        every = {state for survey in surveys for state in survey.states}
-        own = every.intersection(s for e in self._config.surveys.values() for s in e.states)
+        infos = [timing.info for timing in timings.values()]
+        every = {state for info in infos for state in info.states}
+        own = every.intersection(s for e in self._config.infos.values() for s in e.states)
         together = zip(*(timing.samples.rounds for timing in timings.values()), strict=False)
         rounds = [
             {side: _among(values, own or every) for side, values in merge_rounds(each).items()}
             for each in together
         ]
-        scoring = Scoring.of(surveys, self._runner.scoring.weights)
-        return self._described(Samples(scoring, rounds), surveys)
+        scoring = Scoring.of(infos, self._runner.scoring.weights)
+        return self._described(Samples(scoring, rounds), infos)
 
-    def _described(self, samples: Samples, surveys: list[BenchmarkInfo]) -> ComparedStates:
-        config = replace(self._config, surveys={str(n): s for n, s in enumerate(surveys)})
+    def _described(self, samples: Samples, infos: list[BenchmarkInfo]) -> ComparedStates:
+        config = replace(self._config, infos={str(n): s for n, s in enumerate(infos)})
         summary = samples.summary()
         return {**summary, "states": config.described(summary["states"])}
 
@@ -278,7 +278,7 @@ class Proof:
         benchmarks: dict[str, PatchedBenchmark] = {
             name: {
                 "paths": [each.path for each in unapplied if each.benchmark == name],
-                "states": list(_among(figures["states"], timings[name].survey.states)),
+                "states": list(_among(figures["states"], timings[name].info.states)),
             }
             for name in names
         }
@@ -300,9 +300,9 @@ def try_out(
             build.afresh = False
             session = runner.open(name, {CANDIDATE: build.version}, build.logs)
             session.validate(CANDIDATE)
-            if not (survey := session.survey(CANDIDATE)).states:
+            if not (info := session.info(CANDIDATE)).states:
                 raise Failure("validation_error", f"every state of {name} was skipped")
-            session.sample([CANDIDATE], survey)
+            session.sample([CANDIDATE], info)
             if sanitize:
                 runner.sanitize(build, [name], thorough=True)
     except Failure as failure:

@@ -78,7 +78,7 @@ class CardJob(Job[Workspace, tuple[CardRecord | None, list[str]]]):
             raise Refusal("This campaign ran on a GPU, and none was found. Run `autocuda doctor`.")
         machine = Machine()
         try:
-            ceilings = ceilings_for(config.surveys, gpu, machine, notes)
+            ceilings = ceilings_for(config.infos, gpu, machine, notes)
         finally:
             machine.halt()
         if gpu and gpu.uuid != former:

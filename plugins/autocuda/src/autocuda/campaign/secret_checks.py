@@ -60,8 +60,8 @@ def require_none_in_names(secrets: Secrets, start: StartEvent) -> None:
     """For the record that opens a ledger."""
     if found := secrets.found_in(start["tag"]):
         raise refusal("The tag", found, "branch", "Use another --tag")
-    for survey in benchmarks_of(start).values():
-        for state, axes in (dict.fromkeys(survey.skipped) | survey.states).items():
+    for info in benchmarks_of(start).values():
+        for state, axes in (dict.fromkeys(info.skipped) | info.states).items():
             if found := secrets.found_in(state + json.dumps(axes, ensure_ascii=False)):
                 advice = "Leave it out of what the benchmark prints, or of the metric's pattern"
                 raise refusal(f"The state {secrets.masked(state)}", found, "ledger", advice)

@@ -171,16 +171,16 @@ def _prove_baseline(
         **sources,
         **pin,
         "side_effects": sorted({*baseline.side_effects, *baseline.written}),
-        "weights": layout.weights({name: s.states for name, s in baseline.surveys.items()}),
+        "weights": layout.weights({name: s.states for name, s in baseline.infos.items()}),
         "baseline": commit,
-        "declared": declarations(layout.select(list(baseline.surveys))),
+        "declared": declarations(layout.select(list(baseline.infos))),
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
-        "benchmarks": {name: asdict(survey) for name, survey in baseline.surveys.items()},
+        "benchmarks": {name: asdict(info) for name, info in baseline.infos.items()},
         "sitting": {"gpu": proof.card, "remote": remote, "edited": edited},
     }
     pending = Pending(0, "baseline", base, [], tree, revert=False)
     verdict, card_limits = baseline.verdict(commit), proof.card["limits"] if proof.card else None
-    verdict["notes"] += bandwidth_notes(baseline.states, baseline.surveys, card_limits)
+    verdict["notes"] += bandwidth_notes(baseline.states, baseline.infos, card_limits)
     return record, trial_record(pending, verdict)
 
 
@@ -243,5 +243,6 @@ def _as_refusal(failure: Failure) -> Refusal:
         where = f"\nFull log: {shutil.copy(failure.log, kept)}"
     return Refusal(
         f"The starting version fails ({failure.status}): {failure.reason}\nCommands run in a copy "
-        f"of the last commit. Mend the project and commit, or correct {LAYOUT_FILE}.{where}"
+        f"of the last commit. Mend the project and commit, or correct {LAYOUT_FILE}. If the "
+        f"machine may be at fault, run `autocuda doctor`.{where}"
     )

@@ -64,7 +64,7 @@ class BaselineJob(Job[Workspace, BaselineResult]):
             baseline.try_sanitizers(runner, build)
             if self.is_dry_run:
                 runner.run_tests(build)
-            for probe in (probe for probe in probes if probe.name in baseline.surveys):
+            for probe in (probe for probe in probes if probe.name in baseline.infos):
                 with stopwatch(baseline.seconds, "check"):
                     examine_benchmark(probe, baseline)
             for home in runner.homes - {build.version.folder.parent, runner.servers_home}:

@@ -22,7 +22,7 @@ from autocuda.records.events import Judgement, RecipeChange, TrialEvent
 from autocuda.records.figures import States
 from autocuda.records.limits import KEPT, PROTECTED_FILES
 from autocuda.records.verdict import Verdict
-from autocuda.referee.evaluation import BrokenRule, build_ahead, evaluate
+from autocuda.referee.evaluation import BrokenEditRule, build_ahead, evaluate
 from autocuda.referee.runner import BenchRunner
 
 
@@ -167,7 +167,7 @@ class _Trial:
             simplify=candidate.simplify,
             measure=candidate.measure,
         )
-        if isinstance(self.build.failure, BrokenRule):
+        if isinstance(self.build.failure, BrokenEditRule):
             verdict.reason += f"; {restore} the edit back"
         elif verdict.interrupted:
             verdict.reason += "; the working tree was left as it was"
@@ -183,7 +183,7 @@ class _Trial:
         if verdict.figures:
             states = self._against_yardstick(config.described(verdict.figures["states"]))
             record = {**record, **verdict.figures, "states": states}
-            notes += bandwidth_notes(states, config.surveys, config.card_limits)
+            notes += bandwidth_notes(states, config.infos, config.card_limits)
         if verdict.deficits is not None:
             record["deficits"] = verdict.deficits
         if verdict.log:

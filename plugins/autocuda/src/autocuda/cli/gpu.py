@@ -158,7 +158,8 @@ def down(
                 account.end(pod, account.client_for(pod, key_file))
         except (ApiError, Refusal) as error:
             problem = account.still_billing(pod, error)
-            refused += [problem] * isinstance(error, Refusal)
+            if isinstance(error, Refusal):
+                refused.append(problem)
         found.append((pod, problem))
     if refused and len(refused) == len(chosen):
         raise Refusal("\n".join(refused))
@@ -186,7 +187,9 @@ def _show(found: list[tuple[records.Pod, str | None]], as_json: bool) -> int:
     rows = [["pod", "gpu", "status", "an hour", "time", "so far", ""]]
     for (pod, _), facts in zip(found, described, strict=True):
         figures = [money(pod.price), duration(facts["seconds"]), money(facts["usd"])]
-        rows.append([pod.label, pod.gpu, pod.status, *figures, "default" * facts["default"]])
+        rows.append(
+            [pod.label, pod.gpu, pod.status, *figures, "default" if facts["default"] else ""]
+        )
     problems = [problem for _, problem in found if problem]
     text = "\n".join([*table(rows, right=(3, 4, 5), indent=""), *problems])
     emit(as_json, described, text if found else "No pod is rented. `autocuda gpu up` rents one.")

@@ -32,7 +32,7 @@ def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
     name, confined = event["hook_event_name"], in_iteration()
     campaign = Campaign.current(Repository(Path.cwd()))
     if not campaign or campaign.ledger.summary().finished:
-        return _deny("The campaign is no longer open here. End your turn." * confined)
+        return _deny("The campaign is no longer open here. End your turn." if confined else "")
     if loop:
         from autocuda.proposers.agent import keep_going
 

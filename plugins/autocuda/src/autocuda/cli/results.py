@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -12,17 +12,16 @@ from autocuda.cli.output import emit, json_option
 from autocuda.core.errors import Refusal
 from autocuda.core.git import Repository
 from autocuda.core.paths import LAYOUT_FILE
+from autocuda.project.formats import Format
 from autocuda.report.results import show_results
 
 if TYPE_CHECKING:
     from autocuda.project.metric import Metric
 
-FORMATS = ["nvbench", "gbench", "pytest-benchmark", "hyperfine", "regex", "wall"]
-
 
 @click.command()
 @click.argument("file", metavar="FILE")
-@click.option("--format", type=click.Choice(FORMATS), help="The format of FILE.")
+@click.option("--format", type=click.Choice(get_args(Format)), help="The format of FILE.")
 @click.option("--benchmark", metavar="NAME", help="Take the metric from the project's layout.")
 @click.option("--pattern", help=r"For regex: a pattern with a group (?P<value>\S+).")
 @click.option("--label", help="For regex: a pattern whose groups apply to the matches after it.")

@@ -21,7 +21,7 @@ OLDEST_GIT = (2, 32)
 
 
 @dataclass
-class Finding:
+class Requirement:
     name: str
     found: str | None
     needed_for: str
@@ -49,20 +49,26 @@ def examine() -> dict[str, Any]:
         git = None
     driver = str(gpus[0]["driver"]) if gpus else None
     findings = [
-        Finding("python", platform.python_version(), "everything", "", required=True),
-        Finding("git", git, "everything", "install git 2.32 or later", required=True),
-        Finding("c++", _version("c++"), "nvcc and the demo", "install g++"),
-        Finding("nvcc", toolkit, "CUDA kernels", "install the CUDA toolkit, and put it on PATH"),
-        Finding("driver", driver, "CUDA kernels", "no NVIDIA GPU answers; see if nvidia-smi works"),
-        Finding(
+        Requirement("python", platform.python_version(), "everything", "", required=True),
+        Requirement("git", git, "everything", "install git 2.32 or later", required=True),
+        Requirement("c++", _version("c++"), "nvcc and the demo", "install g++"),
+        Requirement(
+            "nvcc", toolkit, "CUDA kernels", "install the CUDA toolkit, and put it on PATH"
+        ),
+        Requirement(
+            "driver", driver, "CUDA kernels", "no NVIDIA GPU answers; see if nvidia-smi works"
+        ),
+        Requirement(
             "compute-sanitizer",
             _version("compute-sanitizer"),
-            "a layout's `sanitize`",
+            "finding stray reads and races",
             "it comes with the CUDA toolkit",
         ),
-        Finding("ncu", _version("ncu"), "`profile`", "it comes with the CUDA toolkit"),
-        Finding("nvdisasm", _nvdisasm(), "`inspect`", "`pip install nvidia-cuda-nvdisasm`"),
-        Finding("cmake", _version("cmake"), "the nvbench programs", "install CMake 3.22 or later"),
+        Requirement("ncu", _version("ncu"), "`profile`", "it comes with the CUDA toolkit"),
+        Requirement("nvdisasm", _nvdisasm(), "`inspect`", "`pip install nvidia-cuda-nvdisasm`"),
+        Requirement(
+            "cmake", _version("cmake"), "the nvbench programs", "install CMake 3.22 or later"
+        ),
     ]
     return {
         "ok": all(finding.found for finding in findings if finding.required),

@@ -39,17 +39,17 @@ def roofline_notes(
         for pipe in unknown
     ]
     for name, state in states.items():
-        survey = next(each for each in benchmarks.values() if name in each.states)
-        for resource, rate in _rates(survey, name, state["after"]).items():
+        info = next(each for each in benchmarks.values() if name in each.states)
+        for resource, rate in _rates(info, name, state["after"]).items():
             if resource != BANDWIDTH and rate > _BEYOND_DOUBT * ceilings.get(resource, rate):
                 advice = "if it uses another pipe, name that in the layout's `work`"
                 return [*notes, f"{name} outruns the card's {resource} ceiling; {advice}"]
     return notes
 
 
-def roofline(survey: BenchmarkInfo, state: str, value: float, ceilings: Ceilings) -> RooflineShare:
+def roofline(info: BenchmarkInfo, state: str, value: float, ceilings: Ceilings) -> RooflineShare:
     """`of_roofline` and what `binds`; nothing if the work, or a ceiling for it, is unknown."""
-    rates, ceilings = _rates(survey, state, value), with_derived(ceilings)
+    rates, ceilings = _rates(info, state, value), with_derived(ceilings)
     if not rates or not rates.keys() <= ceilings.keys():
         return {}
     shares = []
@@ -72,15 +72,15 @@ def _resources(benchmarks: dict[str, BenchmarkInfo]) -> set[str]:
     return {name for s in benchmarks.values() for state in s.states for name in _rates(s, state, 1)}
 
 
-def _rates(survey: BenchmarkInfo, state: str, value: float) -> dict[str, float]:
+def _rates(info: BenchmarkInfo, state: str, value: float) -> dict[str, float]:
     """Bytes or FLOPs a second, for each resource that the state is known to use."""
-    pipe = survey.pipes.get(state, DEFAULT_PIPE)
-    work = {BANDWIDTH: survey.bytes_moved.get(state), pipe: survey.flops.get(state)}
-    if survey.unit == "s":
+    pipe = info.pipes.get(state, DEFAULT_PIPE)
+    work = {BANDWIDTH: info.bytes_moved.get(state), pipe: info.flops.get(state)}
+    if info.unit == "s":
         return {resource: amount / value for resource, amount in work.items() if amount}
     for resource, unit in ((BANDWIDTH, "B/s"), (pipe, "FLOP/s")):
         with suppress(Unreadable):
-            rate, counted = value * scale(survey.unit, unit), work[resource]
+            rate, counted = value * scale(info.unit, unit), work[resource]
             if not counted:
                 return {resource: rate}
             return {each: rate * amount / counted for each, amount in work.items() if amount}

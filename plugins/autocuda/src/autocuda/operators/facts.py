@@ -17,7 +17,7 @@ def label_of(axes: Mapping[str, int]) -> str:
 
 
 @dataclass(frozen=True)
-class Facts:
+class TaskFacts:
     """`flops` are those of matrix products and convolutions. The rest is for KernelBench."""
 
     flops: dict[str, int]  # by workload
@@ -25,7 +25,7 @@ class Facts:
     outputs: list[Argument] = field(default_factory=list)
 
     @classmethod
-    def read(cls, path: Path) -> Facts:
+    def read(cls, path: Path) -> TaskFacts:
         saved = json.loads(path.read_bytes())
         inputs, outputs = (
             [

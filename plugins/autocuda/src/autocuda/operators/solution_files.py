@@ -13,7 +13,7 @@ from autocuda.binary.files.cubin import Cubin
 from autocuda.core.errors import Refusal
 from autocuda.languages import language_named, languages_in
 from autocuda.operators import CUDA_SOLUTION, HEADER_FILE, PYTHON_SOLUTION
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.pack import NVCC_FLAGS, target_flag
 from autocuda.operators.signature import Signature
 from autocuda.operators.task import Task
@@ -69,7 +69,7 @@ _IN_SOL_EXECBENCH = {"python": "pytorch", "triton": "triton", "cuda": "cuda_cpp"
 
 
 def solution_file(
-    task: Task, facts: Facts, files: Mapping[str, str], arch: str | None = None
+    task: Task, facts: TaskFacts, files: Mapping[str, str], arch: str | None = None
 ) -> tuple[str, str]:
     """Its name and its text. `files` are the workspace's sources, which were judged on `arch`.
 

@@ -18,7 +18,7 @@ from autocuda.core.text import decode, one_line, printable
 from autocuda.languages import Language
 from autocuda.operators import CUDA_SOLUTION, FACTS_FILE, HEADER_FILE, PYTHON_SOLUTION, TASK_FOLDER
 from autocuda.operators.builtin import OPERATORS, write_task
-from autocuda.operators.facts import Facts
+from autocuda.operators.facts import TaskFacts
 from autocuda.operators.python import command, with_torch
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import DTYPES, Task
@@ -72,7 +72,7 @@ def write_workspace(task: Task, folder: Path, language: Language, built_in: bool
     first = _first_model(task.reference) if task.is_model else task.reference
     files = {PYTHON_SOLUTION: first, ".gitignore": "__pycache__/\n*.safetensors\n"}
     if not language.is_python:
-        signature = Facts.read(folder / FACTS_FILE).signature(task)
+        signature = TaskFacts.read(folder / FACTS_FILE).signature(task)
         for each in (*signature.inputs, *signature.outputs):
             if each.dtype not in DTYPES:
                 raise Refusal(f"{each.name} is {each.dtype}, which CUDA C++ lacks. Use Triton.")

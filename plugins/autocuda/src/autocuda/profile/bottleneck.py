@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from autocuda.profile.capture import Counters, Kernel
+from autocuda.profile.capture import Counters, ProfiledKernel
 from autocuda.profile.counters import MEMORIES, PIPES, STALL, STALLS, UNITS, shown
 
 UNKNOWN = "unknown"
@@ -55,7 +55,7 @@ def diagnose(counters: Counters) -> list[Symptom]:
     return [first, *(other for other in others if other.cause != first.cause)]
 
 
-def short_launches(kernels: list[Kernel]) -> Symptom | None:
+def short_launches(kernels: list[ProfiledKernel]) -> Symptom | None:
     """Many small kernels may together matter more than the largest one."""
     total = sum(kernel.seconds or 0 for kernel in kernels)
     short = sum(kernel.seconds or 0 for kernel in kernels if _too_short(kernel.counters))

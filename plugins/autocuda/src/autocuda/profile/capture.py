@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass
-class Kernel:
+class ProfiledKernel:
     """The launches of one kernel with one shape, and the counters of a typical one."""
 
     name: str
@@ -56,7 +56,7 @@ class Kernel:
 @dataclass
 class Capture:
     tool: str
-    kernels: list[Kernel] = field(default_factory=list)
+    kernels: list[ProfiledKernel] = field(default_factory=list)
     lines: dict[str, list[Line]] = field(default_factory=dict)  # by kernel name, hottest first
     device: str | None = None
     report: Path | None = None  # an .ncu-rep, which can give the lines of any of its launches
@@ -77,9 +77,9 @@ class Capture:
         self.notes += other.notes
 
 
-def grouped(launches: Iterable[Kernel]) -> list[Kernel]:
+def grouped(launches: Iterable[ProfiledKernel]) -> list[ProfiledKernel]:
     """Of the launches with the most counters, the one of middling length stands for all."""
-    groups: dict[tuple[str, str], list[Kernel]] = {}
+    groups: dict[tuple[str, str], list[ProfiledKernel]] = {}
     for launch in launches:
         groups.setdefault(launch.key, []).append(launch)
     kernels = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from autocuda.core.errors import Unreadable
 from autocuda.core.numbers import number, readings
 from autocuda.core.units import seconds_in
-from autocuda.profile.capture import NCU, Capture, Kernel, grouped
+from autocuda.profile.capture import NCU, Capture, ProfiledKernel, grouped
 from autocuda.profile.ncu_metrics import counters_from, metric_name, metrics_in_rule
 from autocuda.profile.tables import Row, Table, find_table
 
@@ -30,7 +30,7 @@ class _Launch:
         elif known := metric_name(name, unit):
             self.printed.setdefault(known, (value, unit))
 
-    def kernel(self, mark: str | None) -> Kernel:
+    def kernel(self, mark: str | None) -> ProfiledKernel:
         metrics = dict(self.from_rules)
         for name, (text, unit) in self.printed.items():
             if (value := number(text, mark)) is not None:
@@ -45,7 +45,7 @@ class _Launch:
         count = max(1, int(number(row.get("Invocations", "1"), mark) or 1))
         seconds = counters["seconds"] * count if "seconds" in counters else None
         place = int(row["ID"]) if "ID" in row else None
-        return Kernel(row["Kernel Name"], shape, count, seconds, counters, place)
+        return ProfiledKernel(row["Kernel Name"], shape, count, seconds, counters, place)
 
 
 def read_ncu_csv(text: str) -> Capture | None:

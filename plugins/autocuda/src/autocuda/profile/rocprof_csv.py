@@ -5,7 +5,7 @@ import re
 
 from autocuda.core.errors import Unreadable
 from autocuda.core.numbers import number
-from autocuda.profile.capture import ROCPROF, Capture, Counters, Kernel, grouped
+from autocuda.profile.capture import ROCPROF, Capture, Counters, ProfiledKernel, grouped
 from autocuda.profile.tables import Row, Table, find_table
 
 DERIVED = {
@@ -53,12 +53,14 @@ def _required(row: Row, column: str) -> float:
     return value
 
 
-def _statistics(table: Table) -> list[Kernel]:
+def _statistics(table: Table) -> list[ProfiledKernel]:
     kernels = []
     for row in table.rows(fewest=len(table.header)):
         calls, seconds = int(_required(row, "Calls")), _required(row, "TotalDurationNs") / 1e9
         if calls and seconds and row["Name"].lower() not in ("", "total"):  # a spreadsheet's sum
-            kernels.append(Kernel(row["Name"], "", calls, seconds, {"seconds": seconds / calls}))
+            kernels.append(
+                ProfiledKernel(row["Name"], "", calls, seconds, {"seconds": seconds / calls})
+            )
     if kernels and all(_NO_KERNEL.fullmatch(kernel.name) for kernel in kernels):
         raise Unreadable(
             f"it times calls such as {kernels[0].name[:60]}, and no kernel; give the "
@@ -67,7 +69,7 @@ def _statistics(table: Table) -> list[Kernel]:
     return kernels
 
 
-def _dispatches(table: Table) -> list[Kernel]:
+def _dispatches(table: Table) -> list[ProfiledKernel]:
     """A trace has one row a dispatch, and a collection one for each of its counters."""
     found: dict[object, tuple[Row, dict[str, float]]] = {}
     for index, row in enumerate(table.rows(fewest=len(table.header))):
@@ -81,7 +83,7 @@ def _dispatches(table: Table) -> list[Kernel]:
     return [_dispatch(row, values) for row, values in found.values()]
 
 
-def _dispatch(row: Row, values: dict[str, float]) -> Kernel:
+def _dispatch(row: Row, values: dict[str, float]) -> ProfiledKernel:
     counters: Counters = {}
     if "End_Timestamp" in row:
         # A float would round timestamps of 19 digits to the nearest microsecond.
@@ -103,7 +105,7 @@ def _dispatch(row: Row, values: dict[str, float]) -> Kernel:
     if items and threads:  # a grid is counted in work-items
         counters |= {"blocks": math.ceil(items / threads), "threads": threads}
         shape = f"<<<{counters['blocks']}, {threads:.0f}>>>"
-    return Kernel(row["Kernel_Name"], shape, 1, counters.get("seconds"), counters)
+    return ProfiledKernel(row["Kernel_Name"], shape, 1, counters.get("seconds"), counters)
 
 
 def _size(row: Row, name: str) -> float:

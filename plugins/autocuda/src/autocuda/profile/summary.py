@@ -9,7 +9,7 @@ from autocuda.core.words import clip
 from autocuda.profile import ncu, rocprof
 from autocuda.profile.advice import advise
 from autocuda.profile.bottleneck import UNKNOWN, diagnose, short_launches
-from autocuda.profile.capture import NCU, Capture, Kernel, Line
+from autocuda.profile.capture import NCU, Capture, Line, ProfiledKernel
 from autocuda.profile.counters import COUNTERS, PIPES, STALL, UNITS
 
 Record = dict[str, Any]
@@ -17,7 +17,9 @@ Record = dict[str, Any]
 MOST_KERNELS = 20
 
 
-def ranked(kernels: list[Kernel], wanted: str | None, own: Collection[str] = ()) -> list[Kernel]:
+def ranked(
+    kernels: list[ProfiledKernel], wanted: str | None, own: Collection[str] = ()
+) -> list[ProfiledKernel]:
     """By their total time; but those whose function is one of `own` come first."""
     chosen = [kernel for kernel in kernels if (wanted or "") in kernel.name]
     if not chosen:
@@ -27,7 +29,9 @@ def ranked(kernels: list[Kernel], wanted: str | None, own: Collection[str] = ())
 
 
 def summarise(capture: Capture, wanted: str | None = None, own: Collection[str] = ()) -> Record:
-    kernels = ranked(capture.kernels or [Kernel(name) for name in capture.lines], wanted, own)
+    kernels = ranked(
+        capture.kernels or [ProfiledKernel(name) for name in capture.lines], wanted, own
+    )
     # Only some kernels' counters may have been collected.
     focus = next((k for k in kernels if k.counters.keys() & UNITS.keys()), kernels[0])
     counters, notes = focus.counters, list(capture.notes)
@@ -79,13 +83,13 @@ def compare(before: Record, after: Record) -> Record:
     return after | {"before": before, "changes": changes, "notes": notes}
 
 
-def _lines(capture: Capture, kernel: Kernel) -> list[Line]:
+def _lines(capture: Capture, kernel: ProfiledKernel) -> list[Line]:
     if capture.report and kernel.launch_id is not None:
         return ncu.import_lines(capture.report, kernel.launch_id)
     return capture.lines.get(kernel.name, [])
 
 
-def _evidence(own: tuple[str, ...], kernel: Kernel) -> list[str]:
+def _evidence(own: tuple[str, ...], kernel: ProfiledKernel) -> list[str]:
     """The finding's counters, then those that show the other limits to be further off."""
     counters = kernel.counters
     pipes = [key for key in PIPES if key in counters]
@@ -97,7 +101,7 @@ def _evidence(own: tuple[str, ...], kernel: Kernel) -> list[str]:
     return list(dict.fromkeys(keys))[:9]
 
 
-def _row(kernel: Kernel, total: float) -> Record:
+def _row(kernel: ProfiledKernel, total: float) -> Record:
     return {
         "name": kernel.name,
         "shape": kernel.shape,

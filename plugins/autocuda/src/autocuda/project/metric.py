@@ -9,10 +9,11 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from autocuda.core.units import seconds_in
 from autocuda.project.fields import Pattern, Strict, one_or_more
+from autocuda.project.formats import Format
 
 
 class Metric(Strict):
-    format: Literal["gbench", "hyperfine", "pytest-benchmark", "wall", "regex", "nvbench"]
+    format: Format
     pattern: Pattern | None = None
     label: Pattern | None = None
     unit: str = ""

@@ -61,8 +61,8 @@ def gains(unapplied: Unapplied) -> dict[str, float]:
 
 def without_recipes(states: States, unapplied: Unapplied, start: StartEvent) -> States:
     """The states as the project's own build has them."""
-    rates = (survey for survey in benchmarks_of(start).values() if survey.better == "higher")
-    higher, plain = {state for survey in rates for state in survey.states}, dict(states)
+    rates = (info for info in benchmarks_of(start).values() if info.better == "higher")
+    higher, plain = {state for info in rates for state in info.states}, dict(states)
     for name, gain in gains(unapplied).items():
         if state := states.get(name):
             plain[name] = {**state, "speedup": state["speedup"] / gain}

@@ -65,7 +65,7 @@ def build_ahead(
     repo, lawful = runner.repo, []
     for candidate in candidates:
         if rule := broken_rule(repo, runner.layout, base.tree, candidate.tree):
-            candidate.failure = BrokenRule("rejected", rule)
+            candidate.failure = BrokenEditRule("rejected", rule)
         else:
             lawful.append(candidate)
     paths = [path for each in lawful for path in repo.changed(base.tree, each.tree)]
@@ -78,7 +78,7 @@ def build_ahead(
         runner.build([base, *lawful], names, will_measure)
 
 
-class BrokenRule(Failure):
+class BrokenEditRule(Failure):
     """The edit was rejected without being built."""
 
 
@@ -130,8 +130,8 @@ class _Evaluation:
         if not candidate.slot and not candidate.failure:
             build_ahead(base, [candidate], runner, self._must_time)
         elif rule := broken_rule(runner.repo, runner.layout, base.tree, candidate.tree):
-            candidate.failure = BrokenRule("rejected", rule)  # the base may be another by now
-        if isinstance(candidate.failure, BrokenRule):
+            candidate.failure = BrokenEditRule("rejected", rule)  # the base may be another by now
+        if isinstance(candidate.failure, BrokenEditRule):
             raise candidate.failure
         if base.tree == candidate.tree:
             return

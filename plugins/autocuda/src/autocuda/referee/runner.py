@@ -304,11 +304,11 @@ class BenchRunner:
             self.progress(f"{doing}, round {rounds}")
             if watched:
                 self.require_free_gpu()
-            return merge_rounds(self._sample(each, sides, survey) for each, survey in sessions)
+            return merge_rounds(self._sample(each, sides, info) for each, info in sessions)
 
         return sample
 
-    def _sample(self, session: Session, sides: Sequence[str], survey: BenchmarkInfo) -> Round:
+    def _sample(self, session: Session, sides: Sequence[str], info: BenchmarkInfo) -> Round:
         """No run finds a data file from an earlier one, unless the baseline's runs make it too."""
         name, data = self._run_data.get(session, ("", {}))
         usual = self.slots.usual_data.of(name) if data else None
@@ -317,7 +317,7 @@ class BenchRunner:
         if usual is not None:
             removed = {side: own.remove_all_but(usual) for side, own in data.items()}
             self.removed.update(removed.get(CANDIDATE, ()))
-        return session.sample(sides, survey)
+        return session.sample(sides, info)
 
     def environment(self) -> Environment:
         """The machine as it is now; ask straight after measuring, while the clocks are still up."""

@@ -34,7 +34,7 @@ class Best:
     """As in `status`: what `finish` last measured, times the trials kept since."""
 
     def __init__(self, start: StartEvent) -> None:
-        names = (name for survey in benchmarks_of(start).values() for name in survey.states)
+        names = (name for info in benchmarks_of(start).values() for name in info.states)
         self.weights = {n: start["weights"].get(n, 1) for n in names}
         self.overall = Gain()
         self._gains: dict[str, Gain] = {}

@@ -164,14 +164,14 @@ def _against_limits(
 ) -> dict[str, ShownState]:
     limits, ceilings = (card["limits"] or {}, card["ceilings"]) if card else ({}, {})
     shown = as_shown(states)
-    for survey in benchmarks_of(start).values():
-        for name in survey.states.keys() & states.keys():
-            state, moved = shown[name], survey.bytes_moved.get(name, 0)
-            state |= {"better": survey.better, "yardstick_name": survey.yardstick}
+    for info in benchmarks_of(start).values():
+        for name in info.states.keys() & states.keys():
+            state, moved = shown[name], info.bytes_moved.get(name, 0)
+            state |= {"better": info.better, "yardstick_name": info.yardstick}
             state["of_bandwidth"] = share_of_peak(state["after"], state["unit"], moved, limits)
             state.pop("of_roofline", None)
             state.pop("binds", None)
-            shown[name] = {**state, **roofline(survey, name, state["after"], ceilings)}
+            shown[name] = {**state, **roofline(info, name, state["after"], ceilings)}
     return shown
 
 

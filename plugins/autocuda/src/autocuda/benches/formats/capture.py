@@ -22,7 +22,7 @@ _MOST_PROBES = 10_000
 _WIDEN = r"widen the group, as in (?P<value>\S+) or (?P<value>[\d., ]+)"
 
 
-class Capture:
+class ValueGroup:
     """The `value` group of a pattern.
 
     `128,512.5` and `128 512.5` are one number or two columns. They are two where the pattern

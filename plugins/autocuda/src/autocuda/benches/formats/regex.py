@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from statistics import median
 
-from autocuda.benches.formats.capture import Capture
+from autocuda.benches.formats.capture import ValueGroup
 from autocuda.benches.formats.names import name_from
 from autocuda.benches.formats.rows import Row
 from autocuda.core.errors import Unreadable
@@ -24,7 +24,7 @@ def read_regex(text: str, metric: Metric) -> list[Row]:
     """A state that is printed several times counts by its median."""
     text = _one_micro_sign(text)
     pattern = _compile(metric.pattern or "")
-    capture = Capture(pattern)
+    capture = ValueGroup(pattern)
     scale_of = cache(lambda unit: _scale(unit, metric))
     states: dict[frozenset[tuple[str, str]], tuple[Row, array[float]]] = {}
     for found, axes in _labelled(text, pattern, metric.label):

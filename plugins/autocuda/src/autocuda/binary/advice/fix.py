@@ -16,7 +16,7 @@ Confidence = Literal["high", "medium", "low"]
 _TRUST = {"high": 1.0, "medium": 0.7, "low": 0.35}
 
 
-class Evidence(TypedDict):
+class Clue(TypedDict):
     text: str
     place: str | None
     offset: int | None
@@ -32,7 +32,7 @@ class Fix(TypedDict):
     action: str
     confidence: Confidence
     score: int
-    evidence: list[Evidence]
+    evidence: list[Clue]
     register_cap: int | None
     guide: str
 
@@ -47,14 +47,14 @@ class Analysis(NamedTuple):
         """Code outside the loops counts for less, in a kernel whose loops do the work."""
         return 1.0 if depth or not self.program.flow.loops else 0.45
 
-    def at(self, offset: int, text: str) -> Evidence:
+    def at(self, offset: int, text: str) -> Clue:
         return {"text": text, "place": self.program.place(offset), "offset": offset}
 
 
 Rule = Callable[[Analysis], Iterable[Fix]]
 
 
-def fact(text: str) -> Evidence:
+def fact(text: str) -> Clue:
     return {"text": text, "place": None, "offset": None}
 
 
@@ -65,7 +65,7 @@ def fix(
     *,
     confidence: Confidence,
     harm: float,
-    evidence: Sequence[Evidence],
+    evidence: Sequence[Clue],
     guide: str,
     register_cap: int | None = None,
 ) -> Fix:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from autocuda.binary.advice.fix import Analysis, Confidence, Evidence, Fix, Rule, fix
+from autocuda.binary.advice.fix import Analysis, Clue, Confidence, Fix, Rule, fix
 from autocuda.binary.memory.patterns import Finding, cause_in_words
 from autocuda.binary.memory.solve import WMMA_NOTE, solution_of
 
@@ -32,7 +32,7 @@ def _confidence(access: Finding) -> Confidence:
     return "low" if "argument" in (access["reason"] or "") and not access["on_path"] else "medium"
 
 
-def _evidence(case: Analysis, access: Finding) -> Evidence:
+def _evidence(case: Analysis, access: Finding) -> Clue:
     what = (
         f"{access['ways']}-way"
         if access["ways"]

@@ -132,5 +132,5 @@ class CheckJob(Job[Workspace, Findings]):
                 runner.release_gpu()
                 continue
             self.findings.notes += baseline.notes
-            self.findings.notes += bandwidth_notes(baseline.states, baseline.surveys, limits)
+            self.findings.notes += bandwidth_notes(baseline.states, baseline.infos, limits)
             examine_benchmark(probe, baseline)

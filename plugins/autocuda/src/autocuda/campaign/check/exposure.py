@@ -9,6 +9,7 @@ from autocuda.campaign.check.probe import Probe
 from autocuda.core.errors import name_some
 from autocuda.core.git import GitError
 from autocuda.project.fields import Command
+from autocuda.project.formats import TIMING_A_PROCESS
 from autocuda.project.mentions import Mentions, is_code, is_document
 from autocuda.project.sources import code_of, forbidden_names, language, matching
 from autocuda.project.tampering import TIMERS
@@ -22,7 +23,7 @@ _BUILD_FILES = ("Makefile", "makefile", "CMakeLists.txt", "setup.py", "pyproject
 
 def examine(probe: Probe) -> None:
     benchmark, metric = probe.benchmark, probe.benchmark.metric
-    timed_from_outside = metric is not None and metric.format in ("wall", "hyperfine")
+    timed_from_outside = metric is not None and metric.format in TIMING_A_PROCESS
     named = _named_by(benchmark.check or benchmark.run)
     _find_editable_workload(probe)
     for source in probe.saboteur.sources:

@@ -22,11 +22,11 @@ _BIAS = 0.02  # between two copies of one version; more than chance and code pla
 
 
 def _sample(probe: Probe, session: Session) -> Samples:
-    rates = probe.survey.states if probe.survey.better == "higher" else ()
+    rates = probe.info.states if probe.info.better == "higher" else ()
     samples, sides = Samples(Scoring(frozenset(rates))), [INCUMBENT, CANDIDATE]
-    session.warm_up(sides, probe.survey)
+    session.warm_up(sides, probe.info)
     doing = f"{probe.name}: comparing two versions"
-    sampler = probe.runner.sampler([(session, probe.survey)], doing, watched=True)
+    sampler = probe.runner.sampler([(session, probe.info)], doing, watched=True)
     seconds = PAIRED_SECONDS if probe.can.cheap_samples else WHOLE_RUN_SECONDS
     began = time.monotonic()
     samples.take_up_to(ROUNDS, seconds, sampler, sides)

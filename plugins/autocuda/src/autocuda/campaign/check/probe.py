@@ -75,13 +75,13 @@ class Probe:
 
     def begin(self, baseline: Baseline) -> None:
         """Takes this benchmark's part of the baseline's figures."""
-        self.survey, self.seconds = baseline.surveys[self.name], baseline.seconds_of[self.name]
+        self.info, self.seconds = baseline.infos[self.name], baseline.seconds_of[self.name]
         self.first_build_seconds = baseline.seconds["build"]
-        states = {s: v for s, v in baseline.states.items() if s in self.survey.states}
+        states = {s: v for s, v in baseline.states.items() if s in self.info.states}
         self.usual = {name: state["after"] for name, state in states.items()}
         self.figures: CheckedBenchmark = {
             "states": states,
-            "left_out": self.survey.left_out,
+            "left_out": self.info.left_out,
             "side_effects": baseline.side_effects,
         }
         self._checking.findings.benchmarks[self.name] = self.figures
@@ -164,7 +164,7 @@ class Probe:
 
     def cost(self, value: float, over: float) -> float:
         """How many times slower one figure is than another."""
-        return over / value if self.survey.better == "higher" else value / over
+        return over / value if self.info.better == "higher" else value / over
 
     def measure(self, build: Build, work: Callable[[Session], Result]) -> Result:
         """In a session, and again if it shared the card. Raises Disturbed."""

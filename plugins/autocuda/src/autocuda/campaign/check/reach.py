@@ -129,7 +129,7 @@ def first_changes(probe: Probe) -> list[Files]:
 
 def _delays(probe: Probe) -> list[float]:
     """A figure may be the sum of many calls, or one call; and a delay is only roughly kept."""
-    if probe.survey.unit != "s":
+    if probe.info.unit != "s":
         return [2e-5, 2e-3, 0.05, max(1.0, 8 * probe.seconds["round"])]
     least = min(probe.usual.values())
     first = _PAIRED_DELAY if probe.can.cheap_samples else max(2e-5, least / 30)
@@ -184,18 +184,18 @@ def _slow_downs(probe: Probe, build: Build) -> tuple[Costs, Costs]:
 
 def _timed_together(probe: Probe) -> list[list[str]]:
     """A paired bench can time one state alone, and the shortest shows a delay best."""
-    states = sorted(probe.survey.states, key=probe.usual.__getitem__)
+    states = sorted(probe.info.states, key=probe.usual.__getitem__)
     return [[state] for state in states] if probe.can.selects_states else [states]
 
 
 def _slowed(probe: Probe, side: str, states: list[str], session: Session) -> Costs:
     """Each state's least cost over the baseline's. Runs end once no state seems slower."""
     least = dict.fromkeys(states, math.inf)
-    survey = replace(probe.survey, states={s: probe.survey.states[s] for s in states})
+    info = replace(probe.info, states={s: probe.info.states[s] for s in states})
     try:
         for _ in range(_RUNS):
             probe.runner.require_free_gpu()
-            run = session.sample([side], survey)[side]
+            run = session.sample([side], info)[side]
             least = {s: min(least[s], probe.cost(run[s], probe.usual[s])) for s in states}
             if max(least.values()) <= _PERHAPS:
                 break
@@ -216,7 +216,7 @@ def _follow_breakage(probe: Probe) -> str | None:
 
 def _runs(probe: Probe, build: Build, side: str) -> bool:
     try:
-        probe.in_session(build, lambda session: session.sample([side], probe.survey))
+        probe.in_session(build, lambda session: session.sample([side], probe.info))
     except Failure:
         return False
     return True

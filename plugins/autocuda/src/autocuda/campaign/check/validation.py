@@ -228,7 +228,7 @@ def _failure(probe: Probe, build: Build) -> Failure | None:
     def validate(session: Session) -> None:
         session.validate(CANDIDATE)
         try:
-            session.sample([CANDIDATE], probe.survey)
+            session.sample([CANDIDATE], probe.info)
         except Failure as failure:
             if failure.status == "validation_error":
                 raise

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autocuda.benches.bench import Workload
+from autocuda.benches.bench import LaunchCommand
 from autocuda.benches.kinds import abilities
 from autocuda.build.builder import Build
 from autocuda.campaign.jobs import Workspace, executor_of
@@ -132,32 +132,32 @@ class _Sitting:
             "notes": notes + record["notes"],
         }
 
-    def _prepare(self, build: Build, notes: list[str]) -> tuple[Workload, float | None]:
+    def _prepare(self, build: Build, notes: list[str]) -> tuple[LaunchCommand, float | None]:
         """Settles the state, and times it without the profiler where that is quick."""
         benchmark, request, site = self._benchmark, self._request, self._site
         session = self._runner.open(benchmark.name, {CANDIDATE: build.version}, build.logs)
         selects = abilities(benchmark).selects_states
-        survey = None if selects else site.survey(benchmark.name)
+        info = None if selects else site.info(benchmark.name)
         is_nvbench = benchmark.metric and benchmark.metric.format == "nvbench"
-        if not survey and not (selects or is_nvbench or request.state or request.axes):
+        if not info and not (selects or is_nvbench or request.state or request.axes):
             return session.workload(CANDIDATE, None, BenchmarkInfo({})), None
-        can_time = survey is None  # a whole run that makes the survey also gives its times
-        survey = survey or session.survey(CANDIDATE)
-        states = [self._state] if self._state else request.matching(survey, benchmark.name)
+        can_time = info is None  # a whole run that makes the survey also gives its times
+        info = info or session.info(CANDIDATE)
+        states = [self._state] if self._state else request.matching(info, benchmark.name)
         figures = {name: known for name, known in site.figures().items() if name in states}
         if figures:
             states = [choose_state(states, figures)]
         now: States = {}
         try:
-            now = timed(session, survey, states) if can_time else {}
+            now = timed(session, info, states) if can_time else {}
         except Failure as failure:
             if failure.status not in ("validation_error", "rejected"):
                 raise
             notes.append(f"this version fails its check: {failure.reason}")
         self._state = choose_state(states, now)
-        workload = session.workload(CANDIDATE, self._state, survey)
+        workload = session.workload(CANDIDATE, self._state, info)
         self._runner.close_sessions()
-        return workload, now[self._state]["after"] if now and survey.unit == "s" else None
+        return workload, now[self._state]["after"] if now and info.unit == "s" else None
 
     def _editable_functions(self, tree: str) -> set[str]:
         """They tell the kernels under study from those that set up and check."""

@@ -28,10 +28,10 @@ class ProfileRequest:
         on_axes = all(axes.get(axis) in values for axis, values in self.axes.items())
         return on_axes and set((self.state or "").split()) <= set(name.split())
 
-    def matching(self, survey: BenchmarkInfo, benchmark: str) -> list[str]:
-        states = [name for name, axes in survey.states.items() if self.fits(name, axes)]
+    def matching(self, info: BenchmarkInfo, benchmark: str) -> list[str]:
+        states = [name for name, axes in info.states.items() if self.fits(name, axes)]
         if not states:
-            known = name_some(list(survey.states), 12) or "none that is not skipped"
+            known = name_some(list(info.states), 12) or "none that is not skipped"
             raise Refusal(f"No state of {benchmark} fits --state and --axis. It has: {known}.")
         return [name for name in states if name == self.state] or states
 
@@ -48,7 +48,7 @@ def choose_benchmark(site: ProfileSite, request: ProfileRequest, trees: list[str
     owners = {
         name: benchmark
         for benchmark in chosen
-        for name, axes in (site.survey(benchmark.name) or BenchmarkInfo({})).states.items()
+        for name, axes in (site.info(benchmark.name) or BenchmarkInfo({})).states.items()
         if request.fits(name, axes)
     }
     if not owners:
@@ -69,15 +69,15 @@ def choose_state(states: list[str], figures: States) -> str:
     return max(states, key=promise)
 
 
-def timed(session: Session, survey: BenchmarkInfo, states: list[str]) -> States:
+def timed(session: Session, info: BenchmarkInfo, states: list[str]) -> States:
     """One sample of each state, in the form that the ledger has."""
-    survey = replace(survey, states={name: survey.states[name] for name in states})
+    info = replace(info, states={name: info.states[name] for name in states})
     sides = [CANDIDATE, YARDSTICK] if len(states) > 1 else [CANDIDATE]
-    session.warm_up(sides, survey)
-    values = session.sample(sides, survey)
+    session.warm_up(sides, info)
+    values = session.sample(sides, info)
     figures: States = {}
     for name, value in values[CANDIDATE].items():
-        figures[name] = {"before": value, "after": value, "speedup": 1.0, "unit": survey.unit}
+        figures[name] = {"before": value, "after": value, "speedup": 1.0, "unit": info.unit}
         if yardstick := values.get(YARDSTICK, {}).get(name):
             figures[name]["of_limit"] = yardstick / value
     return figures

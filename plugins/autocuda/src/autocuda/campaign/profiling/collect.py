@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from autocuda.benches.bench import Workload
+from autocuda.benches.bench import LaunchCommand
 from autocuda.benches.sanitizer import SLOWDOWN
 from autocuda.benches.shell import KEPT_LOG_BYTES, Step
 from autocuda.campaign.profiling.choice import ProfileRequest
@@ -15,7 +15,7 @@ from autocuda.core.errors import Failure, Unreadable
 from autocuda.core.files import read_up_to
 from autocuda.core.text import decode
 from autocuda.profile import ncu, rocprof
-from autocuda.profile.capture import Capture, Kernel
+from autocuda.profile.capture import Capture, ProfiledKernel
 from autocuda.profile.files import read_folder
 from autocuda.profile.summary import ranked
 from autocuda.referee.runner import BenchRunner
@@ -27,7 +27,9 @@ _MARKED = ["--profile-from-start", "off"]
 
 
 class Collector:
-    def __init__(self, runner: BenchRunner, workload: Workload, timeout: float, logs: Path) -> None:
+    def __init__(
+        self, runner: BenchRunner, workload: LaunchCommand, timeout: float, logs: Path
+    ) -> None:
         self._runner, self._shell, self._workload = runner, runner.shell, workload
         self._timeout, self._logs = SLOWDOWN * timeout, logs
         self._notes: list[str] = []
@@ -130,7 +132,7 @@ def _count(capture: Capture) -> int:
     return sum(kernel.launches for kernel in capture.kernels)
 
 
-def _window(kernels: list[Kernel]) -> list[str]:
+def _window(kernels: list[ProfiledKernel]) -> list[str]:
     """The first launch of the first kernel, and of its nearest rivals if they come close by."""
     places, seconds = [kernels[0].first_id or 0], kernels[0].seconds or 0
     for rival in kernels[1:3]:

@@ -61,8 +61,8 @@ class ProfileSite:
             tree = repo.apply(tree, config.campaign.patch(trial["trial"]))
         return f"trial {trial['trial']}", tree
 
-    def survey(self, benchmark: str) -> BenchmarkInfo | None:
-        return self.config.surveys[benchmark] if self.config else None
+    def info(self, benchmark: str) -> BenchmarkInfo | None:
+        return self.config.infos[benchmark] if self.config else None
 
     def figures(self) -> States:
         """Each timed state at the campaign's head."""

@@ -36,7 +36,7 @@ class Entrant:
 
 def race_patches(
     patch_runner: PatchRunner,
-    survey: BenchmarkInfo,
+    info: BenchmarkInfo,
     others: Sequence[Recipe],
     reference: Entrant,
     entrants: Sequence[Entrant],
@@ -48,11 +48,11 @@ def race_patches(
     Raises Failure if the `reference` fails. `others` are the recipes of other kernels.
     An entrant that the time does not reach has no score.
     """
-    began, sign = time.monotonic(), 1 if survey.better == "higher" else -1
+    began, sign = time.monotonic(), 1 if info.better == "higher" else -1
 
     def run(entrant: Entrant) -> None:
         try:
-            values = patch_runner.sample([*others, *filter(None, [entrant.recipe])], survey)
+            values = patch_runner.sample([*others, *filter(None, [entrant.recipe])], info)
             entrant.scores.append(sign * fmean(map(math.log, values.values())))
         except Failure as failure:
             if entrant is reference:

@@ -107,10 +107,10 @@ def _gain_unpatched(context: PatchContext, incumbent: Build) -> float:
     """It validates first, so that a wrong edit costs no search."""
     runner, name = context.runner, context.benchmark.name
     sides = {INCUMBENT: incumbent.version, CANDIDATE: context.build.version}
-    session, survey = runner.open(name, sides, context.build.logs), runner.benchmarks[name]
+    session, info = runner.open(name, sides, context.build.logs), runner.benchmarks[name]
     session.validate(CANDIDATE)
-    session.warm_up(list(sides), survey)
+    session.warm_up(list(sides), info)
     samples = Samples(runner.scoring)
-    samples.take_up_to(FEWEST_ROUNDS, 0, runner.sampler([(session, survey)], "timing"), list(sides))
+    samples.take_up_to(FEWEST_ROUNDS, 0, runner.sampler([(session, info)], "timing"), list(sides))
     runner.close_sessions()
     return samples.evidence().overall.gain

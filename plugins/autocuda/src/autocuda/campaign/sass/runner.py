@@ -29,7 +29,7 @@ class PatchSetup:
     """Where it runs. With `copies`, each set of recipes gets products of its own there."""
 
     version: Version
-    survey: BenchmarkInfo
+    info: BenchmarkInfo
     logs: Path
     open: Callable[[float | None], Session]  # takes a timeout in place of the usual one
     close: Callable[[], None]
@@ -60,12 +60,12 @@ class PatchRunner:
         if self.setup.copies:
             shutil.rmtree(self.setup.copies, ignore_errors=True)
 
-    def sample(self, recipes: Sequence[Recipe], survey: BenchmarkInfo) -> dict[str, float]:
+    def sample(self, recipes: Sequence[Recipe], info: BenchmarkInfo) -> dict[str, float]:
         def take(session: Session) -> dict[str, float]:
-            if (key := (*survey.states, *(r.patched for r in recipes))) not in self._warm:
-                session.warm_up([CANDIDATE], survey)
+            if (key := (*info.states, *(r.patched for r in recipes))) not in self._warm:
+                session.warm_up([CANDIDATE], info)
                 self._warm.add(key)
-            return session.sample([CANDIDATE], survey)[CANDIDATE]
+            return session.sample([CANDIDATE], info)[CANDIDATE]
 
         return self._with(recipes, None, take)
 
@@ -83,7 +83,7 @@ class PatchRunner:
         try:
             return self.differing([], kernel)
         except Failure:
-            return list(self.setup.survey.states)
+            return list(self.setup.info.states)
 
     def _reference(self) -> dict[str, str]:
         if self._usual is None:
@@ -104,7 +104,7 @@ class PatchRunner:
         if stilled and self._timeout:
             self._reset()
         try:
-            return self._with(recipes, stilled, lambda s: s.digests(CANDIDATE, self.setup.survey))
+            return self._with(recipes, stilled, lambda s: s.digests(CANDIDATE, self.setup.info))
         finally:
             if stilled and self._timeout:
                 self._reset()

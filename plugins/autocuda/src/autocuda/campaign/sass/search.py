@@ -60,13 +60,13 @@ class PatchSearch:
             for variant in rewriter.shortlist(variants)
             if not current or variant.recipe.patched != current.patched
         }
-        survey = self.patch_runner.setup.survey
-        survey = replace(survey, states={state: survey.states[state] for state in states})
+        info = self.patch_runner.setup.info
+        info = replace(info, states={state: info.states[state] for state in states})
         others = [recipe for own, recipe in self.recipes.items() if own != key]
         reference, began = Entrant(current), time.monotonic()
         finalists = race_patches(
             self.patch_runner,
-            survey,
+            info,
             others,
             reference,
             list(listed),

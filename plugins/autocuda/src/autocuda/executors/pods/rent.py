@@ -10,7 +10,7 @@ from pathlib import Path
 from autocuda.core.errors import Refusal, name_some
 from autocuda.executors.pods import account, records, runpod, ssh
 from autocuda.executors.pods.records import Pod
-from autocuda.executors.pods.runpod import ApiError, Offer, Runpod
+from autocuda.executors.pods.runpod import ApiError, GpuOffer, Runpod
 from autocuda.executors.pods.watchdog import Watchdog
 
 Say = Callable[[str], None]
@@ -120,12 +120,12 @@ def _give_back(pod: Pod, api: Runpod, watchdog: Watchdog) -> str:
             raise
         again = not isinstance(error, ApiError) or error.passing
         warning = account.still_billing(pod, str(error) or "Ending it was interrupted.")
-        return warning + " A background process goes on trying." * again
+        return f"{warning} A background process goes on trying." if again else warning
     watchdog.dismiss()
     return f"{pod.label} has ended, and cost about {pod.cost():.2f} USD."
 
 
-def _choose(api: Runpod, order: Order) -> Offer:
+def _choose(api: Runpod, order: Order) -> GpuOffer:
     try:
         offers = sorted(api.offers(), key=lambda offer: offer.price)
     except ApiError as error:
@@ -148,13 +148,13 @@ def _choose(api: Runpod, order: Order) -> Offer:
     return found[0]
 
 
-def _create(pod: Pod, api: Runpod, order: Order, offer: Offer, public_key: str) -> None:
+def _create(pod: Pod, api: Runpod, order: Order, offer: GpuOffer, public_key: str) -> None:
     try:
         seen = api.create(pod.name, offer.id, order.image, order.cuda, order.disk, public_key)
     except ApiError as error:
         if not error.may_have_acted:
             account.close(pod, "never made")
-            full = " If none is free, try later or another --type." * (error.status == 400)
+            full = " If none is free, try later or another --type." if error.status == 400 else ""
             raise Refusal(f"{error}{full} Nothing was rented.") from None
         for pause in PAUSES:
             time.sleep(pause)

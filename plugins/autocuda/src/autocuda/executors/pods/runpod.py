@@ -44,7 +44,7 @@ class ApiError(Exception):
 
 
 @dataclass(frozen=True)
-class Offer:
+class GpuOffer:
     id: str
     name: str
     price: float  # USD an hour, as listed
@@ -102,12 +102,12 @@ class Runpod:
         """Enough to tell two keys apart, and no more."""
         return hashlib.sha256(f"{salt} {self.key}".encode()).hexdigest()[:8]
 
-    def offers(self) -> list[Offer]:
+    def offers(self) -> list[GpuOffer]:
         """NVIDIA's cards in the secure cloud, whose pods have the public address rsync needs."""
         reply = self._request("GET", "/catalog/gpus")
         with _understood():
             return [
-                Offer(str(gpu["id"]), str(gpu["name"]), _price(gpu["price"]["secure"]))
+                GpuOffer(str(gpu["id"]), str(gpu["name"]), _price(gpu["price"]["secure"]))
                 for gpu in reply["gpus"]
                 if gpu["secure"] and gpu["manufacturer"] == "NVIDIA"
             ]
@@ -185,7 +185,7 @@ class Runpod:
             detail = "; ".join([problem["detail"].rstrip("."), *(problem.get("errors") or [])])
         except (ValueError, TypeError, KeyError, AttributeError):
             detail = str(reply.reason)
-        advice = _ADVICE.get(reply.status, "Try again later." * (reply.status >= 500))
+        advice = _ADVICE.get(reply.status, "Try again later." if reply.status >= 500 else "")
         if reply.status < 400:
             advice = "The key is never sent across a redirect; check --api-url."
         message = f"Runpod answered {reply.status}: {self._safe(detail)}. {advice}".strip()

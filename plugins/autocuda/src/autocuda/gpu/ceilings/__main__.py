@@ -11,7 +11,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from autocuda.gpu.ceilings import BANDWIDTH
-from autocuda.gpu.ceilings.kernels import OPERAND_BYTES, THREADS, Kernel, kernels_for
+from autocuda.gpu.ceilings.kernels import OPERAND_BYTES, THREADS, SpinKernel, kernels_for
 from autocuda.gpu.driver import call, limit, seconds_between
 
 _REPEATS, _BURST_SECONDS, _COPY_BYTES = 8, 2e-3, 2 << 30
@@ -37,7 +37,7 @@ def _bandwidth() -> float:
     )
 
 
-def _rate(kernel: Kernel, multiprocessors: int) -> float:
+def _rate(kernel: SpinKernel, multiprocessors: int) -> float:
     count = OPERAND_BYTES // struct.calcsize(kernel.operand)
     values = struct.pack(f"{count}{kernel.operand}", *(random.uniform(-1, 1) for _ in range(count)))
     operands, results = call("cuMemAlloc", OPERAND_BYTES), call("cuMemAlloc", 8 * THREADS)

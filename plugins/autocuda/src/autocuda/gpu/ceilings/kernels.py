@@ -15,7 +15,7 @@ _BYTES = {"b32": 4, "f32": 4, "f64": 8}
 
 
 @dataclass(frozen=True)
-class Kernel:
+class SpinKernel:
     """Its entry is `spin(operands, results, rounds)`, with 8 bytes of results for each thread."""
 
     ptx: str
@@ -23,7 +23,7 @@ class Kernel:
     operand: str  # the type, as `struct` writes it
 
 
-def kernels_for(arch: str) -> dict[str, Kernel]:
+def kernels_for(arch: str) -> dict[str, SpinKernel]:
     """One for each pipe that the card has, and whose full rate these instructions reach."""
     number = int(arch.rstrip("a"))
     found = {
@@ -44,16 +44,16 @@ def kernels_for(arch: str) -> dict[str, Kernel]:
     return found
 
 
-def _fma(arch: str, kind: str, register: str, operand: str, width: int) -> Kernel:
+def _fma(arch: str, kind: str, register: str, operand: str, width: int) -> SpinKernel:
     """s² - 1.875 wanders and never overflows, and one register has no bank to collide in."""
     sums, form = 2 * _CHAINS, "%x0, %x1, {s}" if kind == "f16x2" else "{s}, {s}, -1.875"
     loop = [f"fma.rn.{kind} %s{i}, {form.format(s=f'%s{i}')};" for i in range(sums)]
     setup = _loaded("x", register, 2) + _loaded("s", register, sums, first=2)
     ptx = _program(arch, setup, loop * _UNROLL, register, sums)
-    return Kernel(ptx, 2 * width * sums * _UNROLL * THREADS, operand)
+    return SpinKernel(ptx, 2 * width * sums * _UNROLL * THREADS, operand)
 
 
-def _mma(arch: str, shape: tuple[int, int, int], kind: str, total: str, operand: str) -> Kernel:
+def _mma(arch: str, shape: tuple[int, int, int], kind: str, total: str, operand: str) -> SpinKernel:
     m, n, k = shape
     register, packed = "f64" if kind == "f64" else "b32", 2 if kind == "f16" else 1
     a, b, c = m * k // 32 // packed, k * n // 32 // packed, m * n // 32
@@ -65,10 +65,10 @@ def _mma(arch: str, shape: tuple[int, int, int], kind: str, total: str, operand:
         loop.append(f"{name} {sums}, {factors}, {sums};")
     setup = _loaded("x", register, 2 * a + _CHAINS // 2 * b) + _loaded("s", total, _CHAINS * c)
     ptx = _program(arch, setup, loop * _UNROLL, total, _CHAINS * c)
-    return Kernel(ptx, 2 * m * n * k * _CHAINS * _UNROLL * THREADS // 32, operand)
+    return SpinKernel(ptx, 2 * m * n * k * _CHAINS * _UNROLL * THREADS // 32, operand)
 
 
-def _wgmma(arch: str, k: int, kind: str, operand: str, transposes: str) -> Kernel:
+def _wgmma(arch: str, k: int, kind: str, operand: str, transposes: str) -> SpinKernel:
     """Both warpgroups go through 64 rows of a and 256 of b, each 128 bytes deep."""
     layout = 64 << 32 | 1 << 62  # 1024 bytes from 8 rows to the next, with the 128-byte swizzle
     setup = [
@@ -93,7 +93,7 @@ def _wgmma(arch: str, k: int, kind: str, operand: str, transposes: str) -> Kerne
         "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
     ]
     ptx = _program(arch, setup, loop, "f32", 128)
-    return Kernel(ptx, 2 * 64 * 256 * k * _UNROLL * THREADS // 128, operand)
+    return SpinKernel(ptx, 2 * 64 * 256 * k * _UNROLL * THREADS // 128, operand)
 
 
 def _list(name: str, first: int, count: int) -> str:

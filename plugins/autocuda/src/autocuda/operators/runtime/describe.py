@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from autocuda.core.text import one_line
-from autocuda.operators.facts import Facts, label_of
+from autocuda.operators.facts import TaskFacts, label_of
 from autocuda.operators.reading import read_task
 from autocuda.operators.runtime.nesting import is_tensor
 from autocuda.operators.runtime.problem import Problem
@@ -40,9 +40,9 @@ class _Deadline(TorchDispatchMode):  # type: ignore[misc]
         return func(*args, **(kwargs or {}))
 
 
-def describe(task: Task) -> Facts:
+def describe(task: Task) -> TaskFacts:
     if not task.is_model:
-        return Facts(_count_flops(Problem(task, "meta")))
+        return TaskFacts(_count_flops(Problem(task, "meta")))
     with suppress(Exception), torch.device("meta"):
         return _describe_model(Problem(task, "meta"))
     return _describe_model(Problem(task, "cpu"))
@@ -75,7 +75,7 @@ def _run(problem: Problem, inputs: list[Any]) -> tuple[list[Any], int]:
     return [each for each in outputs if is_tensor(each)], counter.get_total_flops()
 
 
-def _describe_model(problem: Problem) -> Facts:
+def _describe_model(problem: Problem) -> TaskFacts:
     inputs, model = problem.draw(problem.task.workloads[0]), problem.reference
     outputs, flops = _run(problem, inputs)
     names = list(inspect.signature(model.forward).parameters)  # type: ignore[attr-defined]
@@ -83,7 +83,7 @@ def _describe_model(problem: Problem) -> Facts:
         names = [f"input{number}" for number in range(len(inputs))]
     given = [*zip(names, inputs, strict=False), *problem.weights().items()]
     named = [("out" if len(outputs) == 1 else f"out{n}", each) for n, each in enumerate(outputs)]
-    return Facts(
+    return TaskFacts(
         {"": flops} if flops else {},
         [_argument(*each) for each in given],
         [_argument(*each) for each in named],

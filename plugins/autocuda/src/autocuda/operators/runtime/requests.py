@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from autocuda.operators import FACTS_FILE, TASK_FOLDER
-from autocuda.operators.facts import Facts, label_of
+from autocuda.operators.facts import TaskFacts, label_of
 from autocuda.operators.reading import read_task
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.evaluator import Evaluator
@@ -34,7 +34,7 @@ _SANITIZED_BYTES, _SANITIZED_CASES = 32 << 20, 4
 
 class Server:
     def __init__(self, home: Path, settings: dict[str, Any]) -> None:
-        self._home, self._facts = home, Facts.read(home / FACTS_FILE)
+        self._home, self._facts = home, TaskFacts.read(home / FACTS_FILE)
         self._task = read_task(home / TASK_FOLDER)
         declared = Declared(**settings.get("declared", {}))
         self._problem = Problem(self._task, prepare_torch(), declared)

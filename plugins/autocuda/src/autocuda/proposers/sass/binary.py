@@ -154,13 +154,13 @@ def _measured(
             session = bench.open()
             for side, version in sides.items():
                 session.load(side, version, logs)
-            return lambda order: session.sample(order, survey)
+            return lambda order: session.sample(order, info)
 
         try:
             machine.reserve(gpu.uuid if gpu else None, float("inf"))
             (first := bench.open()).load(CANDIDATE, sides[CANDIDATE], logs)
-            survey, copy = first.survey(CANDIDATE), logs / CANDIDATE / source.name
-            setup = PatchSetup(sides[CANDIDATE], survey, logs, bench.open, lambda: None, None)
+            info, copy = first.info(CANDIDATE), logs / CANDIDATE / source.name
+            setup = PatchSetup(sides[CANDIDATE], info, logs, bench.open, lambda: None, None)
             with PatchRunner(setup, {copy: image}, []) as patch_runner:
                 search = PatchSearch(patch_runner, {}, progress)
                 search.run(found, commands.budget)
@@ -169,7 +169,7 @@ def _measured(
                 return result, []
             progress("timing the patched copy against the original")
             write_like(copy, with_recipes(image, recipes).data, copy)
-            rates = frozenset(survey.states if survey.better == "higher" else ())
+            rates = frozenset(info.states if info.better == "higher" else ())
             test = SequentialTest(
                 Rules(Limits()), checkpoints_for(cheap_samples=False), Scoring(rates)
             )
@@ -183,7 +183,7 @@ def _measured(
     result["verdict"] = {
         **ruling,
         **figures,
-        "states": described(figures["states"], {"": survey}, {}),
+        "states": described(figures["states"], {"": info}, {}),
     }
     return result, recipes if decision.status in KEPT else []
 

@@ -114,7 +114,7 @@ def _targets(
 ) -> list[tuple[PatchContext, list[Rewriter]]]:
     campaign, targets, refusals = config.campaign, [], []
     build = Build(campaign.repo.tree_of("HEAD"), campaign.folder / "sass")
-    runner.build([build], list(config.surveys), lambda: will_measure)
+    runner.build([build], list(config.infos), lambda: will_measure)
     if build.failure:
         raise build.failure
     for benchmark in config.layout.benchmarks:

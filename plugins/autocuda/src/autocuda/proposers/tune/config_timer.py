@@ -38,7 +38,7 @@ class Unanchored(Exception):
 class _Anchor:
     """The incumbent, on one benchmark."""
 
-    survey: BenchmarkInfo  # with only the states that are tuned
+    info: BenchmarkInfo  # with only the states that are tuned
     cheap_samples: bool
     timeout: float
     prebuilt: bool  # if not, a run may have to compile first, and so take any time
@@ -64,7 +64,7 @@ class ConfigTimer:
         self._rates = config.scoring().higher_is_better
         self._anchors = {
             b.name: _Anchor(
-                _narrowed(config.surveys[b.name], states),
+                _narrowed(config.infos[b.name], states),
                 abilities(b).cheap_samples,
                 b.timeout,
                 prebuilt=abilities(b).runs_one_module or bool(b.build),
@@ -101,7 +101,7 @@ class ConfigTimer:
         for anchor in filter(lambda anchor: anchor.prebuilt, self._anchors.values()):
             anchor.timeout = min(anchor.timeout, max(_LEAST_PATIENCE, _PATIENCE_RATIO * slowest))
         self.reset()
-        self._quiet = {s: a.level(s) for a in self._anchors.values() for s in a.survey.states}
+        self._quiet = {s: a.level(s) for a in self._anchors.values() for s in a.info.states}
         self._quiet_noise = self.noise()
         return self._quiet
 
@@ -133,11 +133,11 @@ class ConfigTimer:
         gains = {}
         for name in self._loaded.names:
             anchor, session = self._anchors[name], self._sessions[name]
-            survey = _narrowed(anchor.survey, states)
+            info = _narrowed(anchor.info, states)
             if (self._loaded, name) not in self._warm:
-                session.warm_up([CANDIDATE], survey)
+                session.warm_up([CANDIDATE], info)
                 self._warm.add((self._loaded, name))
-            for state, value in session.sample([CANDIDATE], survey)[CANDIDATE].items():
+            for state, value in session.sample([CANDIDATE], info)[CANDIDATE].items():
                 gain = math.log(anchor.level(state)) - math.log(value)
                 gains[state] = -gain if state in self._rates else gain
         return gains
@@ -149,7 +149,7 @@ class ConfigTimer:
             if now or time.monotonic() >= anchor.due:
                 session, began = self._session(name), time.monotonic()
                 with self._incumbent_at_fault():
-                    anchor.samples.append(session.sample([INCUMBENT], anchor.survey)[INCUMBENT])
+                    anchor.samples.append(session.sample([INCUMBENT], anchor.info)[INCUMBENT])
                 anchor.due = time.monotonic() + _ANCHOR_RATIO * (time.monotonic() - began)
 
     def noise(self) -> float:
@@ -157,7 +157,7 @@ class ConfigTimer:
         spreads = [
             median(abs(math.log(b[state] / a[state])) for a, b in pairwise(anchor.samples))
             for anchor in self._anchors.values()
-            for state in anchor.survey.states
+            for state in anchor.info.states
             if len(anchor.samples) > 1
         ]
         return fmean(spreads or [0.0])  # for a normal spread, that median is 0.95 sigma
@@ -168,7 +168,7 @@ class ConfigTimer:
             abs(math.log(anchor.level(state) / self._quiet[state]))
             > max(0.03, 4 * self._quiet_noise)
             for anchor in self._anchors.values()
-            for state in anchor.survey.states
+            for state in anchor.info.states
             if anchor.samples and not anchor.cheap_samples
         )
 
@@ -197,7 +197,7 @@ class ConfigTimer:
             with self._incumbent_at_fault():
                 sides = {INCUMBENT: build.version}
                 session = self._runner.open(name, sides, build.logs, timeout=anchor.timeout)
-                session.warm_up([INCUMBENT], anchor.survey)
+                session.warm_up([INCUMBENT], anchor.info)
             self._sessions[name] = session
         return self._sessions[name]
 
@@ -209,5 +209,5 @@ class ConfigTimer:
             raise Unanchored(f"{failure.reason}; see {failure.log}") from None
 
 
-def _narrowed(survey: BenchmarkInfo, states: Sequence[str]) -> BenchmarkInfo:
-    return replace(survey, states={s: axes for s, axes in survey.states.items() if s in states})
+def _narrowed(info: BenchmarkInfo, states: Sequence[str]) -> BenchmarkInfo:
+    return replace(info, states={s: axes for s, axes in info.states.items() if s in states})

@@ -71,7 +71,7 @@ class MarkedFile:
         for mark in sorted(self.marks, key=lambda mark: mark.span, reverse=True):
             if (value := values.get(mark, mark.value)) != mark.value:
                 start, end = mark.span
-                text = text[:start] + " " * (not mark.value) + value + text[end:]
+                text = text[:start] + ("" if mark.value else " ") + value + text[end:]
         return text.encode(self.encoding, _keeping_all(self.encoding))
 
     def constant(self, name: str, line: int) -> float | None:

@@ -46,8 +46,8 @@ class Plan:
         _require_usable(config, files, notes)
         axes = {
             state: {BENCHMARK: name} | point
-            for name, survey in config.surveys.items()
-            for state, point in survey.states.items()
+            for name, info in config.infos.items()
+            for state, point in info.states.items()
         }
         reach = {file.path: [b.name for b in layout.edited_by([file.path])] for file in files}
         scopes = Scopes(axes, reach, config.start["axes"])
@@ -79,8 +79,8 @@ class Plan:
 
     def benchmarks(self, spaces: Sequence[Space] | Choice) -> list[str]:
         states = {state for space in spaces for state in space.states}
-        surveys = self.config.surveys
-        return [name for name, survey in surveys.items() if not states.isdisjoint(survey.states)]
+        infos = self.config.infos
+        return [name for name, info in infos.items() if not states.isdisjoint(info.states)]
 
     def _tree_with(self, texts: dict[str, bytes]) -> str:
         repo = self.config.campaign.repo

@@ -13,7 +13,7 @@ from autocuda.core.errors import Failure
 from autocuda.gpu.watch import Disturbed
 from autocuda.proposers.tune.build_pool import Configuration
 from autocuda.proposers.tune.config_timer import ConfigTimer, Figures, Unanchored
-from autocuda.proposers.tune.results import MEASURED, SPILLED, Result, Results
+from autocuda.proposers.tune.results import MEASURED, SPILLED, ConfigResults, Result
 from autocuda.proposers.tune.space import Space
 from autocuda.proposers.tune.spills import Spills, excess
 from autocuda.referee.conditions import ATTEMPTS, wait_for_free_gpu
@@ -31,7 +31,7 @@ class Race:
     config: CampaignConfig
     runner: BenchRunner
     timer: ConfigTimer
-    results: Results
+    results: ConfigResults
     usual_spills: Spills | None  # None lets any configuration spill
     _leads: dict[Space, float] = field(default_factory=dict)
 

@@ -59,7 +59,7 @@ class Scale:
         return in_one or mean >= math.log1p(self.limits.min_gain)
 
 
-class Results:
+class ConfigResults:
     """The file holds times and rates, not gains, so it stays true when the incumbent changes."""
 
     def __init__(self, folder: Path, spaces: list[Space], scale: Scale) -> None:

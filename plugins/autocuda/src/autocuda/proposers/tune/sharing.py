@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from autocuda.proposers.tune.results import Result, Results
+from autocuda.proposers.tune.results import ConfigResults, Result
 from autocuda.proposers.tune.scopes import BENCHMARK
 from autocuda.proposers.tune.space import Point, Space
 from autocuda.records.searches import Split
@@ -13,7 +13,7 @@ from autocuda.records.searches import Split
 _WORTH_A_SPLIT = 0.02
 
 
-def recombined(space: Space, results: Results) -> Point | None:
+def recombined(space: Space, results: ConfigResults) -> Point | None:
     """The best that can be put together from what was measured.
 
     Among configurations that agree on the shared parameters, each scope takes its own parameters
@@ -41,7 +41,11 @@ def recombined(space: Space, results: Results) -> Point | None:
 
 
 def splits(
-    space: Space, results: Results, winner: Point, axes: dict[str, dict[str, str]], noise: float
+    space: Space,
+    results: ConfigResults,
+    winner: Point,
+    axes: dict[str, dict[str, str]],
+    noise: float,
 ) -> list[Split]:
     """Where some states would be clearly faster with other values of a shared parameter."""
     parts: dict[str, set[str]] = defaultdict(set)
@@ -66,5 +70,5 @@ def splits(
     return sorted(found.values(), key=lambda split: -split["speedup"])
 
 
-def _mean(results: Results, result: Result, states: frozenset[str]) -> float:
+def _mean(results: ConfigResults, result: Result, states: frozenset[str]) -> float:
     return results.scale.mean({state: result.gains[state] for state in states})

@@ -9,7 +9,7 @@ from autocuda.core.progress import Progress
 from autocuda.core.text import one_line
 from autocuda.proposers.tune.choices import shown
 from autocuda.proposers.tune.plan import Choice, Plan
-from autocuda.proposers.tune.results import Result, Results
+from autocuda.proposers.tune.results import ConfigResults, Result
 from autocuda.proposers.tune.space import Point, Space
 from autocuda.records.events import TrialEvent
 
@@ -21,7 +21,7 @@ _SUBJECT = 72
 def submit(
     plan: Plan,
     ranking: dict[Space, list[Point]],
-    results: Results,
+    results: ConfigResults,
     message: str | None,
     progress: Progress,
 ) -> Iterator[tuple[Choice, TrialEvent]]:
@@ -46,7 +46,7 @@ def submit(
             results.add(suspects[0], choice[suspects[0]], failure)
 
 
-def _repairs(results: Results, ranking: dict[Space, list[Point]]) -> dict[Space, Point]:
+def _repairs(results: ConfigResults, ranking: dict[Space, list[Point]]) -> dict[Space, Point]:
     """A space with no winner may still have to leave values at which the user's edit loses."""
     repairs = {}
     for space in results.of.keys() - ranking.keys():
@@ -67,7 +67,7 @@ def _suspects(plan: Plan, choice: Choice, reason: str) -> list[Space]:
     return named if len(named) == 1 else list(choice)
 
 
-def _message(plan: Plan, choice: Choice, results: Results, message: str | None) -> str:
+def _message(plan: Plan, choice: Choice, results: ConfigResults, message: str | None) -> str:
     lines, settings = [], []
     for space, point in choice.items():
         size = f"{len(space.listed):,}" if space.listed else f"up to {space.combinations:,}"

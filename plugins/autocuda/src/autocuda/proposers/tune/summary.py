@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from autocuda.proposers.tune.plan import Plan
-from autocuda.proposers.tune.results import MEASURED, SPILLED, Results
+from autocuda.proposers.tune.results import MEASURED, SPILLED, ConfigResults
 from autocuda.proposers.tune.sharing import splits
 from autocuda.proposers.tune.space import Point, Space
 from autocuda.records.searches import SearchedSpace, SpaceRecord, Winner
@@ -34,7 +34,7 @@ def describe(space: Space) -> SpaceRecord:
 def findings(
     plan: Plan,
     space: Space,
-    results: Results,
+    results: ConfigResults,
     winner: Point | None,
     noise: float,
     optimiser: str,
@@ -65,7 +65,7 @@ def findings(
     }
 
 
-def remarks(plan: Plan, results: Results, kept: bool) -> list[str]:
+def remarks(plan: Plan, results: ConfigResults, kept: bool) -> list[str]:
     notes = []
     counts = [results.counts(space) for space in plan.spaces]
     if any(count.get(SPILLED, 0) > count.get(MEASURED, 0) for count in counts):

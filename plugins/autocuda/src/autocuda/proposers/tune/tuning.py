@@ -20,13 +20,14 @@ from autocuda.core.files import write_atomically
 from autocuda.core.progress import Progress, stopwatch
 from autocuda.executors.job import Job, Result
 from autocuda.gpu.watch import Disturbed
+from autocuda.project.formats import TIMING_ON_THE_HOST
 from autocuda.proposers.tune.build_pool import BuildPool, Configuration
 from autocuda.proposers.tune.config_timer import ConfigTimer, Unanchored
 from autocuda.proposers.tune.finals import Finals
 from autocuda.proposers.tune.options import TuneOptions
 from autocuda.proposers.tune.plan import Choice, Plan
 from autocuda.proposers.tune.race import Race
-from autocuda.proposers.tune.results import Results, Scale
+from autocuda.proposers.tune.results import ConfigResults, Scale
 from autocuda.proposers.tune.search import Search
 from autocuda.proposers.tune.space import MOST_LISTED, Point, Space
 from autocuda.proposers.tune.spills import Spills, worst_of
@@ -41,7 +42,6 @@ from autocuda.records.stamp import Stamp
 from autocuda.referee.runner import BenchRunner
 
 _FINALS_SHARE = 0.1  # of the budget
-_HOST_TIMED = ("wall", "hyperfine", "pytest-benchmark")
 
 
 def list_spaces(
@@ -169,11 +169,11 @@ class Tuning:
         self._campaign.ledger.append(event)
         return summary
 
-    def _open_results(self) -> Results:
+    def _open_results(self) -> ConfigResults:
         scale = Scale(self._config.scoring(), self._config.limits)
-        return Results(self._folder, self._plan.spaces, scale)
+        return ConfigResults(self._folder, self._plan.spaces, scale)
 
-    def _prepare(self, runner: BenchRunner, build_pool: BuildPool, results: Results) -> Race:
+    def _prepare(self, runner: BenchRunner, build_pool: BuildPool, results: ConfigResults) -> Race:
         self._require_sound_elsewhere(runner)
         incumbent, start, spills = self._build_references(build_pool, results)
         states = [state for space in self._plan.spaces for state in space.states]
@@ -211,7 +211,7 @@ class Tuning:
         runner.release_gpu()
 
     def _build_references(
-        self, build_pool: BuildPool, results: Results
+        self, build_pool: BuildPool, results: ConfigResults
     ) -> tuple[Configuration, Configuration, Spills | None]:
         """The incumbent, the working tree's version, and what the two spill."""
         plan = self._plan
@@ -237,7 +237,7 @@ class Tuning:
             return self._options.overlap
         tuned = self._config.layout.select(self._plan.benchmarks(self._plan.spaces)).benchmarks
         return bool(runner.gpu) and not any(
-            b.metric and b.metric.format in _HOST_TIMED for b in tuned
+            b.metric and b.metric.format in TIMING_ON_THE_HOST for b in tuned
         )
 
     def _search(self, search: Search) -> tuple[str, str | None, dict[Space, list[Point]]]:
@@ -253,7 +253,7 @@ class Tuning:
             return "failed", str(why), {}
         return reason, None, ranking
 
-    def _write_table(self, results: Results, space: Space) -> str:
+    def _write_table(self, results: ConfigResults, space: Space) -> str:
         name = re.sub(r"[^\w.]+", "-", space.scope, flags=re.ASCII)[:100]
         if sum(other.scope == space.scope for other in self._plan.spaces) > 1:
             name += f"-{self._plan.spaces.index(space) + 1}"
