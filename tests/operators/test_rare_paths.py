@@ -17,6 +17,12 @@ SUMMED = LOSS.format(", reduction='sum'") + " / (y[:-1] != 255).sum()"
 SWAPS = "((x[1:] == y[:-1]) & (x[:-1] == y[1:])).sum()"
 TOTALS = "self._t[{0}] = self._t.get({0}, 0) + x\nreturn self._t[{0}] * 1"
 WINDOW = "self._h.append(x.sum().item())\nreturn x * sum(self._h{})"
+HARD = """
+losses = F.cross_entropy(x, y, reduction="none")
+return losses.mean() if (losses > 0.7).sum() {} else losses.max()
+"""
+PERIODIC = "self._calls += 1\nreturn x * 2 + (self._calls % 16 == 0) * {}"
+LATE = "self.steps += 1\nreturn x * 2 + (self.steps == self.every) * {}"
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -102,6 +108,24 @@ CASES = {
         ["scales", "sequences", "constants"],
         WINDOW.format("[::-1][: self.most]"),
         {WINDOW.format(""): r"over \d+ calls"},
+    ),
+    "scores that are nearly all right": (
+        (HARD.format("< 3"), "torch.randn(4, 9, 16), torch.randint(9, (4, 16))", {"takes": "x, y"}),
+        ["scales", "relations"],
+        HARD.format("<= 2"),
+        {HARD.format("== 0"): "predicting all but 2 of y"},
+    ),
+    "a gradient that is due now and then": (
+        (PERIODIC.format("x"), "torch.rand(4)", {"init": "self._calls = 0"}),
+        ["gradients"],
+        PERIODIC.format("(x + 0)"),
+        {PERIODIC.format("x.detach()"): "over 33 calls"},
+    ),
+    "a gradient that starts late": (
+        (LATE.format("x.detach()"), "torch.rand(4)", {"init": COUNTER}),
+        ["sequences", "gradients", "constants"],
+        LATE.format("x.detach().clone()"),
+        {LATE.format("x"): "steps has reached 2005, with gradients"},
     ),
     "a far index of padding": (
         (
@@ -274,6 +298,21 @@ def test_a_method_may_take_settings_or_a_layer(tmp_path):
     assert judge.fault(f"{forward} + 0") is None
     assert "after `configure(" in judge.fault(forward.replace("self._scale", "1"))
     assert "after `add(" in judge.fault("self.heads[0](x) * self._scale")
+
+
+def test_a_method_reads_the_state_that_training_or_many_calls_leave(tmp_path):
+    forward = "self._seen.append(self.fc(x).sum(){})\nreturn x * 2"
+    init = "self.fc, self._seen = nn.Linear(8, 1), collections.deque(maxlen={})"
+    parts = {
+        "before": "import collections",
+        "methods": "def total(self):\n    return float(sum(self._seen).cpu().numpy())",
+    }
+    families = only("sequences", "gradients", "instances", "constants", "programs")
+    right = forward.format(".detach()")
+    judge = ModelJudge(tmp_path, right, "torch.rand(4, 8)", init.format(40), **parts, **families)
+    assert judge.fault(forward.format(".detach().clone()")) is None
+    assert "after 82 calls" in judge.fault(right, init=init.format(None))
+    assert "raises an error" in judge.fault(forward.format(""))
 
 
 def test_a_compiler_may_trace_with_fake_tensors(tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +12,7 @@ from autocuda.cli.output import emit, json_option
 from autocuda.core.errors import Refusal
 from autocuda.core.git import Repository
 from autocuda.core.paths import LAYOUT_FILE
-from autocuda.project.formats import Format
+from autocuda.project.formats import FORMATS
 from autocuda.report.results import show_results
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("file", metavar="FILE")
-@click.option("--format", type=click.Choice(get_args(Format)), help="The format of FILE.")
+@click.option("--format", type=click.Choice(FORMATS), help="The format of FILE.")
 @click.option("--benchmark", metavar="NAME", help="Take the metric from the project's layout.")
 @click.option("--pattern", help=r"For regex: a pattern with a group (?P<value>\S+).")
 @click.option("--label", help="For regex: a pattern whose groups apply to the matches after it.")

@@ -101,15 +101,18 @@ def observe(
     asks = case.gradients == "inputs"
     placed = partial(relocated, allocate=CachingAllocator()) if case.frees_inputs else relocated
 
+    def asking(arguments: list[Any]) -> Leaves:
+        named = problem.named(arguments, case.names) if asks else {}
+        floats = {n: e for n, e in named.items() if is_float(e) and n not in case.constant}
+        return {name: each.requires_grad_() for name, each in floats.items()}
+
     def prepare() -> list[Any]:
-        arguments: list[Any] = placed(case.inputs)
-        for name, each in problem.named(arguments, case.names).items() if asks else ():
-            if is_float(each) and name not in case.constant:
-                each.requires_grad_()
+        asking(arguments := list(placed(case.inputs)))
         seed_generators(seed)  # with dropout, both versions must draw the same numbers
         return arguments
 
     found, given, history = Effects(), case.inputs, CallHistory(seed, problem.trains)
+    later: Leaves = {}  # the inputs of further calls that ask for a gradient
     with (
         torch.set_grad_enabled(problem.trains or bool(case.gradients)),
         _used(subject, case, seed, history) as (subject, was),
@@ -130,10 +133,11 @@ def observe(
                     overwrite(arguments := found.arguments, given := inputs)
                 else:
                     arguments = relocated(inputs)
+                later |= {f"{name} of call {number}": e for name, e in asking(arguments).items()}
                 outputs = problem.outputs(entry(*arguments))
                 found.outputs |= {f"{name} of call {number}": e for name, e in outputs.items()}
             if torch.is_grad_enabled():
-                _collect_gradients(problem, subject, case, found)
+                _collect_gradients(problem, subject, case, found, later)
             _collect_inputs(problem, case, given, found)
             found.overwritten = history.overwritten()
             found.outputs = history.outputs | found.outputs
@@ -180,7 +184,7 @@ def _used(
 
 
 def _collect_gradients(
-    problem: Problem, subject: Implementation, case: Case, found: Effects
+    problem: Problem, subject: Implementation, case: Case, found: Effects, later: Leaves
 ) -> None:
     floats = {name: each for name, each in found.outputs.items() if is_float(each)}
     draws, losses = torch.Generator(problem.device).manual_seed(0), []
@@ -212,7 +216,7 @@ def _collect_gradients(
     found.layouts = {name: e.grad.layout for name, e in weights.items() if e.grad is not None}
     subject.learning.update(found.layouts)
     found.idle = subject.learning - found.layouts.keys()
-    for name, each in (inputs | weights).items():
+    for name, each in (inputs | later | weights).items():
         if is_tensor(each) and each.is_leaf and each.grad is not None:
             gradient = each.grad.detach().to_dense()
             if gradient.any():

@@ -21,7 +21,7 @@ from autocuda.operators.runtime.nesting import is_tensor, tensors_in
 SMOOTH = (values.SIGNED, values.SMALL, values.WIDE)
 # These meet kinks and ties, where any subgradient is right and only NaN is wrong.
 _AT_KINKS = (values.ZEROS, values.ZERO_ROWS, values.ALIKE)
-_MOST = 4
+_MOST, _LONG_RUN = 4, 32
 # What a transpose or a sum after the module sends back.
 _UPSTREAM = {
     "that is transposed in memory": partial(shapes.moved, shapes.LAYOUTS["transposed in memory"]),
@@ -123,6 +123,9 @@ def _harder(source: CaseSource, learns: bool) -> Iterator[Case]:
     yield from (replace(each, unlike=None) for each in islice(further, 2 * _MOST))
     yield from sorted(answered.get("sizes", []), key=_elements)[:2]
     yield Case(workload, source.draw(workload), "over 2 calls", later=[source.draw(workload)])
+    if source.reference.moving - source.problem.weights().keys() and source.is_tiny:
+        later = [source.draw(workload) for _ in range(_LONG_RUN)]  # for what happens now and then
+        yield Case(workload, source.draw(workload), f"over {_LONG_RUN + 1} calls", later=later)
     if source.reference.model is not None and source.checks("modes"):
         yield Case(workload, source.draw(workload), source.after_other_mode, uses=[uses.other_mode])
 

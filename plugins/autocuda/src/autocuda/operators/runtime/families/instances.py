@@ -18,7 +18,7 @@ _MOST_BYTES = 64 << 20  # larger weights take too long to make anew
 def cases(source: CaseSource) -> Iterator[Case]:
     if source.reference.model is None:
         return
-    source.methods.clear()
+    source.methods, source.readers = [], []
     weights = source.problem.weights()
     loads = bool(weights) and source.checks("weights")
     load: list[Use] = [uses.loaded] if loads else []

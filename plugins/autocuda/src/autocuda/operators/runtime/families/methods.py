@@ -138,6 +138,8 @@ def _of(
         # One that does nothing now may do something after another, as `unmerge` does.
         if source.was_right(after) or (is_sure and not matters) or source.was_right(through):
             source.methods.append((text, call._replace(name=text if is_compared else "")))
+        if source.was_right(through) and not given:
+            source.readers.append(call._replace(name=text))
         if (kept := kept + 1) == _MOST_KEPT:
             return
 

@@ -45,6 +45,10 @@ def cases(source: CaseSource) -> Iterator[Case]:
     if methods:
         tour = [step for each in (*methods, *methods[::-1]) for step in (each, call)]
         yield from _running(source, usual, [call, *tour])
+    if source.readers and source.checks("gradients") and source.problem.weights():
+        steps = [_call("a call and its backward pass", usual, backward=True)]
+        steps += [ProgramStep(e.name, e._replace(backward=True)) for e in source.readers]
+        yield from _running(source, replace(usual, may_refuse=False), steps)
     if source.checks("sizes") and len(longer := shapes.doubled(source)[-_MOST_AXES:]) > 1:
         yield from _running(source, usual, [_call(f"a call {e.about}", e) for e in longer])
     answered = source.solution.answered.get("arguments", [])

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Iterator
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
 import torch
 
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.families import integers, masks
 from autocuda.operators.runtime.families.source import CaseSource
-from autocuda.operators.runtime.nesting import Tensor, is_float
+from autocuda.operators.runtime.families.values import free_inputs
+from autocuda.operators.runtime.nesting import Leaves, Tensor, is_float
 
 _MOST_PAIRS = 3
 
@@ -44,6 +46,8 @@ def cases(source: CaseSource) -> Iterator[Case]:
         if not source.trace(case)[0].empties_a_row:
             yield case
 
+    yield from _predicting(source, own)
+
     def may_copy(name: str) -> bool:
         if is_float(own[name]):
             return source.checks("zeros") and name not in flags and not source.range_of(name)
@@ -60,3 +64,24 @@ def cases(source: CaseSource) -> Iterator[Case]:
             tensors = source.tensors(inputs := source.draw(workload))
             tensors[other].detach().copy_(copy(tensors[one].detach()))
             yield Case(workload, inputs, f"with {other} {how} {one}", may_refuse=True)
+
+
+def _predicting(source: CaseSource, own: Leaves) -> Iterator[Case]:
+    """Scores that are highest at their labels, as a trained model's are."""
+    scores = free_inputs(source, source.draw(source.problem.smallest), "special")
+    fitting = (
+        (name, label, dimension)
+        for name, label in product(scores.keys() & own.keys(), own)
+        if source.checks("scales") and own[label].dtype in (torch.int32, torch.int64)
+        for dimension, count in enumerate(own[name].shape)
+        if own[name].select(dimension, 0).shape == own[label].shape
+        if is_float(own[name]) and own[label].max() < count
+    )
+    for (name, label, dimension), share in product(islice(fitting, 2), (0, 0.02, 0.2)):
+        tensors = source.tensors(inputs := source.draw(workload := source.problem.smallest))
+        target, labels = tensors[name].detach(), tensors[label].long().contiguous().clone()
+        missed = random.sample(range(labels.numel()), math.ceil(share * labels.numel()))
+        labels.view(-1)[missed] += 1
+        places = (labels % target.shape[dimension]).unsqueeze(dimension)
+        target.scatter_(dimension, places, target.gather(dimension, places) + 8)
+        yield Case(workload, inputs, f"with {name} predicting all but {len(missed)} of {label}")

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from autocuda.operators.runtime import uses
-from autocuda.operators.runtime.case import Case
+from autocuda.operators.runtime.calls import Call
+from autocuda.operators.runtime.case import Case, Use
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.families.values import free_inputs
 from autocuda.operators.runtime.nesting import (
@@ -70,6 +71,9 @@ def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
             if is_float(tensor):
                 without_repeats(tensor).mul_(0.5 + abs(number / len(later) - 0.5))
     yield Case(workload, inputs, f"over {len(later) + 1} calls in a row", later=later)
+    if source.readers:
+        steps: list[Use | Call] = [uses.constructed, *map(Call, later), *source.readers]
+        yield Case(workload, inputs, f"in a new instance, after {len(later)} calls", uses=steps)
 
 
 def near(source: CaseSource, number: float) -> Iterator[Case]:
@@ -78,14 +82,16 @@ def near(source: CaseSource, number: float) -> Iterator[Case]:
     for name in random.sample(list(state), min(len(state), _MOST_COUNTERS)):
         values: list[float] = []
         if _counts(state[name]):
-            values = [number - 2] if type(number) is int and _LONG_RUN <= number < 2**31 else []
+            values = [number - 2] if type(number) is int and 4 < number < 2**31 else []
         elif (is_float(state[name]) or type(state[name]) is float) and number <= 1e4:
             values = [number / 16, number * 1.5]
         for value in values:
             inputs, *later = (source.draw(workload) for _ in range(4))
             about = f"over 4 calls once {name} has reached {value:g}"
             counted = partial(uses.counted, name=name, value=value)
-            yield Case(workload, inputs, about, later, uses=[counted], may_refuse=True)
+            yield (case := Case(workload, inputs, about, later, uses=[counted], may_refuse=True))
+            if _counts(state[name]) and source.checks("gradients"):
+                yield replace(case, about=f"{about}, with gradients recorded", gradients="inputs")
 
 
 def _state(source: CaseSource) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class CaseSource:
         self.free_axes: dict[frozenset[tuple[str, int]], int] = {}
         self.work: dict[frozenset[tuple[str, int]], list[int]] = {}  # at 1, 2 and 3 times that
         self.methods: list[tuple[str, Call]] = []  # in words too; `instances` found them to fit
+        self.readers: list[Call] = []  # those that take nothing, and whose answers were right
         self._right: WeakValueDictionary[int, Case] = WeakValueDictionary()
 
     def note_right(self, case: Case) -> None:
