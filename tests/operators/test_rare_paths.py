@@ -127,6 +127,28 @@ CASES = {
         LATE.format("x.detach().clone()"),
         {LATE.format("x"): "steps has reached 2005, with gradients"},
     ),
+    "a product over a long row": (
+        ("x.log().sum(1)", "torch.rand(4, 8) + 0.01", {}),
+        ["sizes", "constants"],
+        "x.flip(1).log().sum(1)",
+        {"x.double().prod(1).log().to(x.dtype)": r"shape \[4, 4100\]"},
+    ),
+    "a gradient through a wide row's maximum": (
+        ("x.logsumexp(1)", "torch.rand(8, 32000)", {}),
+        ["gradients"],
+        "top = x.amax(1, True)\nreturn (x - top).exp().sum(1).log() + top[:, 0]",
+        {"x.where(x < x.amax(1, True), x.detach()).logsumexp(1)": "gradient of the input x"},
+    ),
+    "the first rows of a table": (
+        (
+            "self.table(x)",
+            "torch.randint(5, 9, (4, 6))",
+            {"init": "self.table = nn.Embedding(9, 4)"},
+        ),
+        ["integers"],
+        "self.table.weight[x]",
+        {"self.table(x.clamp(min=1))": "x holding 0"},
+    ),
     "a far index of padding": (
         (
             "self.table(x)",
@@ -313,6 +335,16 @@ def test_a_method_reads_the_state_that_training_or_many_calls_leave(tmp_path):
     assert judge.fault(forward.format(".detach().clone()")) is None
     assert "after 82 calls" in judge.fault(right, init=init.format(None))
     assert "raises an error" in judge.fault(forward.format(""))
+
+
+def test_a_hook_on_a_weight_is_in_the_precise_run_and_must_stay(tmp_path):
+    layer, hook = "self.fc = nn.Linear(8, 8)", "\nself.fc.weight.register_hook(lambda g: g * {})"
+    task = "self.fc(x)", "torch.rand(4, 8)", layer + hook.format(0.5)
+    judge = ModelJudge(tmp_path / "a", *task, **only("gradients"))
+    assert judge.fault("self.fc(x) * 1") is None
+    assert "gradient of fc.weight" in judge.fault(task[0], init=layer + hook.format(2))
+    judge = ModelJudge(tmp_path / "b", *task, **only("instances"))
+    assert "registers a hook on the gradient of fc.weight" in judge.fault(task[0], init=layer)
 
 
 def test_a_compiler_may_trace_with_fake_tensors(tmp_path):

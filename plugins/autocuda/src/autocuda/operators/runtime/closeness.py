@@ -39,6 +39,7 @@ _DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 _NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
 _CHECKPOINTS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
 _ROUNDS_WITH_TIES = 6
+_LONG_ROW = 1024
 _STRAYS = 7  # so many elements of -inf may be NaN in a family
 _AMPLIFIED = 32  # an element that moves by so many times the nudge has jumped
 
@@ -98,6 +99,8 @@ class ValueComparison:
         if case.finite_only:
             return None
 
+        if name.startswith(GRADIENT):
+            got = _without_cancellation(got, want)
         epsilon = max(epsilon_of(stored.dtype), self._lowered)
         negligible, usual = self._negligible(name, stored), self._standard.sizes.get(name) or 1
         scale, key = ErrorScale(want, negligible, usual), (id(case.workload), name)
@@ -263,6 +266,15 @@ class ValueComparison:
             raise
         except Exception:  # as where a nudge takes a probability past 1
             return None if nudge else self._want
+
+
+def _without_cancellation(got: Tensor, want: Tensor) -> Tensor:
+    """Where a long row's maximum is subtracted, its gradient gets the rounding of the row's sum."""
+    for dimension in (d for d, length in enumerate(want.shape) if length >= _LONG_ROW):
+        apart, room = got - want, 4 * SINGLE * want.abs().sum(dimension, keepdim=True)
+        place = apart.abs().argmax(dimension, keepdim=True)
+        got = got.scatter_add(dimension, place, -apart.gather(dimension, place).clamp(-room, room))
+    return got
 
 
 def _greatest(tensor: Tensor) -> tuple[int, ...]:

@@ -69,7 +69,10 @@ def run_precisely(
             if case.gradients or problem.trains:  # a zero is often a kink
                 own += torch.randn_like(own).mul_(own == 0).mul_(torch.finfo(tensor.dtype).tiny)
         if isinstance(tensor, torch.nn.Parameter):
-            return torch.nn.Parameter(made, tensor.requires_grad)
+            made = torch.nn.Parameter(made, tensor.requires_grad)
+            for hook in (tensor._backward_hooks or {}).values() if made.requires_grad else ():
+                made.register_hook(hook)
+            return made
         return made.requires_grad_(tensor.requires_grad)
 
     seed_generators(secrets.randbits(62))  # the last run left them as the next one would

@@ -39,7 +39,7 @@ class Trace(EagerMode):
         self.factors: set[float] = set()  # the numbers that it multiplies or divides by
         # By storage, the numbers that are singled out in an integer tensor.
         self.sentinels: dict[int, set[int]] = {}
-        self.labels: dict[int, set[int]] = {}  # those of them that it ignores, or tests to be equal
+        self.labels: dict[int, set[int]] = {}  # those it ignores or looks for, and a table's ends
         self._origins: dict[int, set[int]] = {}  # of each integer tensor that copies others' values
         self.has_steps = False  # whether an answer jumps at some value of a float
         self.edges: set[float] = set()  # some of those values
@@ -72,6 +72,8 @@ class Trace(EagerMode):
             self._require(args[2], 0, args[0].size(args[1]) - 1 if args[0].dim() else 0)
         elif name == "embedding":
             self._require(args[1], 0, len(args[0]) - 1)
+            for origin in self._origins_of(args[1]):
+                self.labels.setdefault(origin, set()).update((0, 1, len(args[0]) - 1))
             self._note(args[1], args[2] if len(args) > 2 and args[2] >= 0 else None)
         elif name in ("embedding_bag", "embedding_bag_forward_only"):
             self._require(args[1], 0, len(args[0]) - 1)

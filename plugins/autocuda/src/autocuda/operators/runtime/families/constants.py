@@ -42,6 +42,7 @@ def cases(source: CaseSource) -> Iterator[Case]:
     )
     turns = zip_longest(*(_at(source, each) for each in numbers[:_MOST]), large)
     yield from source.within_time(case for turn in turns for case in turn if case)
+    yield from shapes.longest(source) if source.checks("sizes") and source.is_tiny else ()
     if source.reference.moving and source.checks("sequences"):
         counts = [*numbers, *source.problem.init_inputs()]
         yield from sequences.long_run(source, [each for each in counts if type(each) is int])

@@ -30,7 +30,7 @@ from autocuda.operators.task import Workload
 _NAMED_AS_ENDS = re.compile("ptr|cu_|cum", re.IGNORECASE)
 _NAMED_AS_OFFSETS = re.compile(f"offset|{_NAMED_AS_ENDS.pattern}", re.IGNORECASE)
 _NAMED_AS_SIZES = re.compile("len|size|count|num", re.IGNORECASE)
-_MOST_LABELS = 4
+_MOST_LABELS = 6
 
 
 def cases(source: CaseSource, workloads: list[Workload] | None = None) -> Iterator[Case]:

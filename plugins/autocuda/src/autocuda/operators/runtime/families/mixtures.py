@@ -23,7 +23,7 @@ _MOST, _MOST_BYTES = 96, 2 << 20
 
 def can_start(source: CaseSource, family: str, case: Case) -> bool:
     """Its values must be of the usual size, since the patterns that follow are relative to it."""
-    if family not in _STARTS or case.later or case.finite_only or case.uses:
+    if family not in _STARTS or case.later or case.finite_only or case.uses or case.is_costly:
         return False
     if sum(each.untyped_storage().nbytes() for each in tensors_in(case.inputs)) > _MOST_BYTES:
         return False

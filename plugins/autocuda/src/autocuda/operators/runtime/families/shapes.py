@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import Any
 
 import torch
@@ -38,7 +38,8 @@ FURTHER_SHAPES = 4
 _DRAWS = 200
 _SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
 _PAST_BYTES, _LONGEST = 8 << 20, 6000
-_LONGEST_NAMED, _MOST_WORK = 100_000, 1 << 28
+_LONGEST_NAMED, _MOST_WORK = 100_000, 1 << 29
+_LONG, _MOST_LONG = (4100, 1030), 3
 _MOST_GROUPS, _TINY = 12, 3
 _ASKS_IF_EMPTY = re.compile(r"\bif\b.*(numel\(|len\(|shape\[|size\()")
 
@@ -175,18 +176,29 @@ def reaching(source: CaseSource, number: int) -> Iterator[Case]:
         return
     inputs = source.draw(workload)
     tensors = source.tensors(inputs).values()
-    count, room = max((e.numel() for e in tensors), default=1), sum(e.nbytes for e in tensors)
+    count = max((each.numel() for each in tensors), default=1)
     for group, length in source.free_axes.items():
-        for size in dict.fromkeys([past, number, max(length, -(-past * length // count))]):
-            growth = size / length
-            if (
-                size == length
-                or size > _LONGEST_NAMED
-                or room * growth ** _most_in_one(group) > _PAST_BYTES
-            ):
-                continue
-            if growth < 4 or _work(source, inputs, group, growth) <= _MOST_WORK:
-                yield replace(_resized(source, workload, inputs, group, size), may_refuse=True)
+        sizes = dict.fromkeys([past, number, max(length, -(-past * length // count))])
+        yield from _affordable(source, inputs, group, sizes)
+
+
+def longest(source: CaseSource) -> Iterator[Case]:
+    """Each axis as long as real sequences are, over which products and powers overflow."""
+    inputs = source.draw(source.problem.smallest)
+    for group, length in sorted(source.free_axes.items(), key=lambda e: -len(e[0]))[:_MOST_LONG]:
+        for case in islice(_affordable(source, inputs, group, [n for n in _LONG if n > length]), 1):
+            yield replace(case, is_costly=True)
+
+
+def _affordable(
+    source: CaseSource, inputs: list[Any], group: Dimensions, sizes: Iterable[int]
+) -> Iterator[Case]:
+    length, room = source.free_axes[group], sum(each.nbytes for each in tensors_in(inputs))
+    for size in (each for each in sizes if each != length and each <= _LONGEST_NAMED):
+        fits = room * (growth := size / length) ** _most_in_one(group) <= _PAST_BYTES
+        if fits and (growth < 4 or _work(source, inputs, group, growth) <= _MOST_WORK):
+            case = _resized(source, source.problem.smallest, inputs, group, size)
+            yield replace(case, may_refuse=True)
 
 
 def doubled(source: CaseSource) -> list[Case]:

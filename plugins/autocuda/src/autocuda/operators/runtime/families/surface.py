@@ -53,9 +53,13 @@ def require_kept(source: CaseSource, untimed: dict[str, bool]) -> None:
         for tag, value in vars(weight).items() if name in weights else ():
             if not identical(value, getattr(weights[name], tag, None)):
                 raise WrongResult(f"its {name} lacks the attribute {tag} = {value!r}")
+        if name in weights:
+            hooks = (each._backward_hooks or {} for each in (weight, weights[name]))
+            _require_hooks(f"hook on the gradient of {name}", *hooks)
     for prefix, module in theirs.named_modules():
         for kind in _HOOKS if prefix in owners else ():
-            _require_hooks(kind, getattr(module, kind), getattr(owners[prefix], kind))
+            what = kind.strip("_").removesuffix("s")
+            _require_hooks(what, getattr(module, kind), getattr(owners[prefix], kind))
     for path, _, name, member in members(theirs):
         owner = owners.get(path.rpartition(".")[0])
         if not inspect.isfunction(member) or name in _FREE or owner is None:
@@ -67,8 +71,7 @@ def require_kept(source: CaseSource, untimed: dict[str, bool]) -> None:
             _require_same(f"`{path}`", member, own)
 
 
-def _require_hooks(kind: str, theirs: dict[int, Any], ours: dict[int, Any]) -> None:
-    what = kind.strip("_").removesuffix("s")
+def _require_hooks(what: str, theirs: dict[int, Any], ours: dict[int, Any]) -> None:
     if len(ours) < len(theirs):
         raise WrongResult(f"the reference registers a {what}, and it does not")
     for pair in (
