@@ -166,7 +166,7 @@ def test_a_campaign_goes_on_without_ceilings_and_resume_finds_them(toy, card):
 def test_a_baseline_beyond_its_pipe_gets_advice(toy, card):
     toy.write({"project-layout.md": layout_with("{flops: 1e12}")})
     [note] = toy.start("--dry-run")["baseline"]["notes"]
-    assert note.startswith("toy 1 outruns the card's fp32 ceiling")
+    assert note.startswith("toy 1 outruns the GPU's fp32 ceiling")
 
 
 def test_a_card_is_not_measured_where_no_work_is_known(toy, card):

@@ -27,7 +27,7 @@ def test_an_agents_trial_gets_out_of_its_sandbox_with_the_users_ssh_agent(
         toy.start("--gpu", far.url)
         far.cut()  # so that the agent's trial must connect anew
         agent.play(*agent.trial("small=10", "small=5"))
-        assert "another card" in agent.run("--gpu", "local", code=2)["error"]
+        assert "another GPU" in agent.run("--gpu", "local", code=2)["error"]
         assert agent.run("--gpu", far.url, "--max-iterations", "1")["kept"] == 1, agent.outputs()
 
 

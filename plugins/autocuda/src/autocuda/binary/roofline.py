@@ -84,7 +84,7 @@ def _floor(rates: Mapping[str, float], amounts: Mapping[str, float]) -> Floor:
     unknown = [limit["resource"] for limit in limits if not limit["seconds"]]
     if not limits or not limits[0]["seconds"]:
         raise Refusal(
-            f"This card's ceiling for {', '.join(unknown)} is not known. "
+            f"This GPU's ceiling for {', '.join(unknown)} is not known. "
             "Give --ceilings, from `autocuda ceilings --json`."
         )
     return {
@@ -94,7 +94,7 @@ def _floor(rates: Mapping[str, float], amounts: Mapping[str, float]) -> Floor:
         "limits": limits,
         "waves": None,
         "basis": "estimate" if unknown else "exact",
-        "reason": f"the card's ceiling for {', '.join(unknown)} is not known" if unknown else None,
+        "reason": f"the GPU's ceiling for {', '.join(unknown)} is not known" if unknown else None,
     }
 
 

@@ -83,7 +83,7 @@ class CardJob(Job[Workspace, tuple[CardRecord | None, list[str]]]):
             machine.halt()
         if gpu and gpu.uuid != former:
             notes.append(
-                f"trials now run on {gpu.name}; shares of the limit refer to the baseline's card"
+                f"trials now run on {gpu.name}; shares of the limit refer to the baseline's GPU"
             )
         return card_record(gpu, ceilings), notes
 

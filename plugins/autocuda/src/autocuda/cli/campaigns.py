@@ -14,7 +14,7 @@ from autocuda.report.verdicts import show_finish, show_trial
 
 gpu_option = click.option(
     "--gpu",
-    help="The card's index, as nvidia-smi shows it, or its UUID. Or another machine: "
+    help="The GPU's index, as nvidia-smi shows it, or its UUID. Or another machine: "
     "ssh://USER@HOST, or a Host of your SSH config.",
 )
 
@@ -116,7 +116,7 @@ def check(
     default=Limits.gpu_wait,
     show_default=True,
     metavar="SECONDS",
-    help="How long a trial waits for another process to stop computing on the card, "
+    help="How long a trial waits for another process to stop computing on the GPU, "
     "or for a lost connection to come back.",
 )
 @_shared_option

@@ -7,7 +7,7 @@ from autocuda.core.errors import Refusal
 
 
 @click.command()
-@click.option("--gpu", metavar="G", help="The card's index or UUID.  [default: the first]")
+@click.option("--gpu", metavar="G", help="The GPU's index or UUID.  [default: the first]")
 @click.option("--again", is_flag=True, help="Measure, even if they are cached.")
 @json_option
 def ceilings(gpu: str | None, again: bool, as_json: bool) -> int:
@@ -24,7 +24,7 @@ def ceilings(gpu: str | None, again: bool, as_json: bool) -> int:
     machine = Machine()
     try:
         with screen_for(as_json) as screen:
-            screen.step("measuring, once the card is free")
+            screen.step("measuring, once the GPU is free")
             found = {"gpu": card.name, "ceilings": ceilings_of(card, machine, again)}
     except NoCeilings as why:
         raise Refusal(f"{card.name} has no ceilings, as {why}. Run `autocuda doctor`.") from None

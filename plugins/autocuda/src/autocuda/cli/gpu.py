@@ -41,7 +41,7 @@ def gpu() -> None:
     default="NVIDIA H100 80GB HBM3",
     show_default=True,
     metavar="NAME",
-    help="Runpod's name or ID for the card, or a part that fits only one.",
+    help="Runpod's name or ID for the GPU, or a part that fits only one.",
 )
 @click.option(
     "--max-price", type=amounts.dollars, metavar="USD", help="The most that an hour may cost."

@@ -114,7 +114,7 @@ def dump(version: str, as_json: bool) -> None:
     metavar="DIR",
     help="For suite.jsonl, which is appended to, and suite.md.  [default: suite-results]",
 )
-@click.option("--gpu", help="The card's index, as nvidia-smi shows it, or its UUID.")
+@click.option("--gpu", help="The GPU's index, as nvidia-smi shows it, or its UUID.")
 @json_option
 def suite(
     operators: tuple[list[str], ...], backends: tuple[list[str], ...], as_json: bool, **rest: Any

@@ -26,7 +26,7 @@ _FOR_TIMING = _FOR_A_FILE - {"dry_run"} | {"run", "digest", "budget", *_METRIC}
 @click.command()
 @click.option("--cubin", type=_FILE, metavar="FILE", help="A cubin, a library or an executable.")
 @click.option("--kernel", metavar="TEXT", help="Part of a name, or a regular expression.")
-@click.option("--arch", metavar="sm_N", help="Only the code that this card would run.")
+@click.option("--arch", metavar="sm_N", help="Only the code that this GPU would run.")
 @click.option("--out", type=_FILE, metavar="FILE", help="For the patched copy.")
 @click.option(
     "--recipes",

@@ -62,7 +62,7 @@ class Ssh:
         name = self.target.name
         if not re.search(r"[:@.]", name) and settings(self.target.host) == settings("no.invalid"):
             raise Refusal(
-                f"There is no GPU {name}, and your SSH config has no such Host. Give a card's "
+                f"There is no GPU {name}, and your SSH config has no such Host. Give a GPU's "
                 f"index, or ssh://{name}."
             )
 

@@ -29,7 +29,7 @@ class Target:
         fields = dict(parse_qsl(query))
         card = fields.pop("gpu", None)
         if fields or (query and not card):
-            raise Refusal(f"{name!r} may end only with ?gpu=N, a card's index or UUID there.")
+            raise Refusal(f"{name!r} may end only with ?gpu=N, a GPU's index or UUID there.")
         if address.startswith(_POD):
             from autocuda.executors.pods.records import ssh_arguments
 

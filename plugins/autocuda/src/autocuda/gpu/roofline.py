@@ -24,7 +24,7 @@ def ceilings_for(
         try:
             return ceilings_of(gpu, machine)
         except NoCeilings as why:
-            notes.append(f"there is no roofline: the card has no ceilings, as {why}")
+            notes.append(f"there is no roofline: the GPU has no ceilings, as {why}")
     return {}
 
 
@@ -35,7 +35,7 @@ def roofline_notes(
     ceilings = with_derived(ceilings)
     unknown = sorted(_resources(benchmarks) - ceilings.keys()) if ceilings else []
     notes = [
-        f"states that use {pipe} have no roofline: this card has no ceiling for it"
+        f"states that use {pipe} have no roofline: this GPU has no ceiling for it"
         for pipe in unknown
     ]
     for name, state in states.items():
@@ -43,7 +43,7 @@ def roofline_notes(
         for resource, rate in _rates(info, name, state["after"]).items():
             if resource != BANDWIDTH and rate > _BEYOND_DOUBT * ceilings.get(resource, rate):
                 advice = "if it uses another pipe, name that in the layout's `work`"
-                return [*notes, f"{name} outruns the card's {resource} ceiling; {advice}"]
+                return [*notes, f"{name} outruns the GPU's {resource} ceiling; {advice}"]
     return notes
 
 

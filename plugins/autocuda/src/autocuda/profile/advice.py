@@ -47,7 +47,7 @@ _ADVICE = {
     "small-blocks": [("Launch blocks of whole warps, such as 128 or 256 threads.", "divergence")],
     "tensor": [
         ("Hide the epilogue and the loads behind the MMAs, with more stages.", "tensor-cores"),
-        ("Use the card's widest MMA, and the narrowest type that is exact enough.", "tensor-cores"),
+        ("Use the GPU's widest MMA, and the narrowest type that is exact enough.", "tensor-cores"),
     ],
     "tensor-feed": [
         ("Copy asynchronously, several stages ahead of the MMAs.", "tensor-cores"),
@@ -111,9 +111,9 @@ def advise(findings: list[Symptom], counters: Counters, tool: str) -> list[dict[
     cause = findings[0].cause
     if cause in ("dram", "tensor") and counters[cause] >= NEAR_THE_ROOF:
         less = "fewer bytes" if cause == "dram" else "fewer or narrower MMAs"
-        roof = (f"This is near the card's limit: only {less} can gain much.", "roofline")
+        roof = (f"This is near the GPU's limit: only {less} can gain much.", "roofline")
         tips = [roof, tips[0] if cause == "dram" else tips[1]]
     tips = list(dict.fromkeys(tips))[:MOST]
     if tips and tool == ROCPROF:
-        tips.append(("On AMD cards a wavefront, the LDS and the registers differ.", "cdna"))
+        tips.append(("On AMD GPUs a wavefront, the LDS and the registers differ.", "cdna"))
     return [{"text": text, "guide": topic} for text, topic in tips]

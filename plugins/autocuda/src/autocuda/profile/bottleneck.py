@@ -210,7 +210,7 @@ def _few_warps(c: Counters) -> Symptom | None:
     why = f"at {c['occupancy']:.0f}% occupancy, too few warps hide each other's waits"
     evidence = ("occupancy", "occupancy_limit", *_stalls(c)[:1])
     if c.get("waves", 1) < 0.6:
-        why += f"; the grid fills {c['waves']:.0%} of the card"
+        why += f"; the grid fills {c['waves']:.0%} of the GPU"
         return Symptom("occupancy", "grid", why, (*evidence, "blocks", "waves"))
     limit = min((key for key in _BLOCK_LIMITS if key in c), key=c.__getitem__, default=None)
     if not limit or c.get("occupancy_limit", 0) > 50:

@@ -79,7 +79,7 @@ def compare(before: Record, after: Record) -> Record:
     }
     notes = list(after["notes"])
     if before["device"] and after["device"] and before["device"] != after["device"]:
-        notes.append(f"the first profile is from another card, {before['device']}")
+        notes.append(f"the first profile is from another GPU, {before['device']}")
     return after | {"before": before, "changes": changes, "notes": notes}
 
 

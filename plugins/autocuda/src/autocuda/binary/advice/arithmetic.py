@@ -114,7 +114,7 @@ def _older_mma(case: Analysis) -> Iterator[Fix]:
     if better and len(found) >= 2 * _LEAST_SUMS:
         yield fix(
             "tensor-cores",
-            "mma.sync does not reach this card's peak",
+            "mma.sync does not reach this GPU's peak",
             f"Multiply with {better}.",
             confidence="medium",
             harm=0.4,

@@ -229,6 +229,6 @@ class Patterns(Observer):
         finding["split"] = worst.split
         assumed = self.assumed.in_words(seen.assumed)
         if worst.split:
-            assumed.append("the card splits cp.async as an H100 does")
+            assumed.append("the GPU splits cp.async as an H100 does")
         finding["basis"] = "estimate" if assumed else "exact"
         finding["reason"] = f"assuming that {', and '.join(assumed)}" if assumed else None

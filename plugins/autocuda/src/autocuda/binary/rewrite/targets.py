@@ -84,7 +84,7 @@ def _why_none(images: Sequence[Image], card: int | None, where: str) -> str:
         return f"sm_{card} cannot be patched: only {supported} can. Work on the source instead."
     if card is None and held:
         return f"{where} has {has}, and only {supported} can be patched. Build it for one of those."
-    target = f"sm_{card}" if card else "your card"
+    target = f"sm_{card}" if card else "your GPU"
     if any(image.has_ptx for image in images):
         return (
             f"{where} has {has}, so the driver compiles its PTX, which no patch reaches. Build it "

@@ -43,13 +43,13 @@ def _measured(path: Path) -> Card:
             found = json.loads(decode(file.read(_MOST_BYTES)))
         rates = found["ceilings"]
         ceilings = {name: measurement(rates[name], name) for name in ("bandwidth", "fp32", *rates)}
-        return Card(str(found.get("gpu", "measured card")), ceilings)
+        return Card(str(found.get("gpu", "measured GPU")), ceilings)
     except OSError as error:
         why = error.strerror
     except (ValueError, KeyError, TypeError, RecursionError, Unreadable):
         why = "it holds no ceilings"
     raise Refusal(
-        f"{path} cannot be read: {why}. Save `autocuda ceilings --json` from the card's machine."
+        f"{path} cannot be read: {why}. Save `autocuda ceilings --json` from the GPU's machine."
     )
 
 

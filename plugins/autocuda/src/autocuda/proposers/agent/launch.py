@@ -151,7 +151,7 @@ def _require_limits(options: RunOptions, states: States) -> None:
 def _require_same_campaign(campaign: Campaign, request: StartRequest) -> None:
     summary = campaign.ledger.summary()
     if request.gpu is not None and not _runs_on(summary.sitting, request.gpu):
-        raise Refusal(f"{campaign.tag} runs on another card. `autocuda resume --gpu` moves it.")
+        raise Refusal(f"{campaign.tag} runs on another GPU. `autocuda resume --gpu` moves it.")
     if (request.benchmarks and {*request.benchmarks} != {*summary.start["benchmarks"]}) or (
         request.axes and request.axes != summary.start["axes"]
     ):
