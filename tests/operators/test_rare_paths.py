@@ -23,6 +23,8 @@ return losses.mean() if (losses > 0.7).sum() {} else losses.max()
 """
 PERIODIC = "self._calls += 1\nreturn x * 2 + (self._calls % 16 == 0) * {}"
 LATE = "self.steps += 1\nreturn x * 2 + (self.steps == self.every) * {}"
+MARKERS = "((x[:, :-1] == 3) & (x[:, 1:] == 7))"
+ROOTS = "up = x\nfor _ in range({}):\n    up = x[up]\nreturn up"
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -138,6 +140,30 @@ CASES = {
         ["gradients"],
         "top = x.amax(1, True)\nreturn (x - top).exp().sum(1).log() + top[:, 0]",
         {"x.where(x < x.amax(1, True), x.detach()).logsumexp(1)": "gradient of the input x"},
+    ),
+    "a marker that occurs twice": (
+        (MARKERS + ".sum(1)", "torch.randint(9, 999, (4, 16))", {}),
+        ["integers", "symbols"],
+        MARKERS + ".long().sum(1)",
+        {MARKERS + ".any(1).long()": r"x drawn from \[3, 7"},
+    ),
+    "rows with one prefix": (
+        ("(x[:, None] == x).all(2)", "torch.randint(999, (4, 32))", {}),
+        ["integers", "symbols"],
+        "~(x[:, None] != x).any(2)",
+        {"(x[:, None] == x)[..., :-1].all(2)": "differ only in their last place"},
+    ),
+    "an answer that is right but for its padding": (
+        ("((x == y) | (y == 0)).all(1)", "*torch.randint(1, 999, (2, 4, 32))", {"takes": "x, y"}),
+        ["integers", "symbols"],
+        "(x.where(y != 0, 0) == y).all(1)",
+        {"(x == y).all(1) | (y == 0).all(1)": "ending in 0"},
+    ),
+    "a deep tree": (
+        (ROOTS.format("len(x)"), "torch.arange(64) // 4", {}),
+        ["integers", "symbols"],
+        ROOTS.format("x.numel()"),
+        {ROOTS.format("12"): "x as one chain"},
     ),
     "the first rows of a table": (
         (

@@ -20,6 +20,7 @@ from autocuda.operators.runtime.families import (
     relations,
     sequences,
     shapes,
+    symbols,
     ties,
     values,
 )
@@ -44,6 +45,7 @@ FAMILIES: dict[str, Family] = {
     "branches": branches.cases,
     "ties": ties.cases,
     "relations": relations.cases,
+    "symbols": symbols.cases,
     "programs": programs.cases,
     "mixtures": mixtures.cases,
 }
