@@ -25,6 +25,8 @@ PERIODIC = "self._calls += 1\nreturn x * 2 + (self._calls % 16 == 0) * {}"
 LATE = "self.steps += 1\nreturn x * 2 + (self.steps == self.every) * {}"
 MARKERS = "((x[:, :-1] == 3) & (x[:, 1:] == 7))"
 ROOTS = "up = x\nfor _ in range({}):\n    up = x[up]\nreturn up"
+BLANKS = "best = self.fc(x).argmax(1)\nreturn best.masked_fill(best == 49999, -1)"
+PHASES = "self.step += 1\nreturn x * (1 if self.step < {} * self.end else 0.1)"
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -164,6 +166,24 @@ CASES = {
         ["integers", "symbols"],
         ROOTS.format("x.numel()"),
         {ROOTS.format("12"): "x as one chain"},
+    ),
+    "a class that seldom wins": (
+        (BLANKS, "torch.randn(4, 8)", {"init": "self.fc = nn.Linear(8, 50000)"}),
+        ["weights", "symbols"],
+        BLANKS + " + 0",
+        {"self.fc(x).argmax(1)": "favour class 49999"},
+    ),
+    "a phase of a schedule": (
+        (PHASES.format(0.5), "torch.rand(4)", {"init": "self.step, self.end = 0, 300 * 5004"}),
+        ["sequences"],
+        PHASES.format("1 / 2"),
+        {PHASES.format(0.75): "step has reached"},
+    ),
+    "Python's own generator": (
+        ("x * random.random()", "torch.rand(4)", {"before": "import random"}),
+        ["signs"],
+        "random.random() * x",
+        {"x * 0.5": "in the output"},
     ),
     "the first rows of a table": (
         (

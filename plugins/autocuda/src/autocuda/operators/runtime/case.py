@@ -34,7 +34,7 @@ class Case:
     may_refuse: bool = False  # the task never asked for it, so raising an error is no fault
     finite_only: bool = False  # references differ on its values, and only NaN is wrong
     if_finite: bool = False  # it counts only if the reference gives no NaN and no infinity
-    is_costly: bool = False  # so no further case starts from it
+    is_costly: bool = False  # so it gets fewer nudged runs, and no case starts from it
     has_nan: bool = False
     has_ties: bool = False  # its round numbers are exact, so no rounding excuses a flipped choice
     equivalent: Case | None = None  # the same values, whose answer is right for this one too

@@ -51,7 +51,7 @@ class ValueComparison:
         self, standard: Standard, case: Case, seed: int, want: Effects, quick: bool = False
     ) -> None:
         """A quick one stops at its first look, so it may refuse what is right."""
-        self._nudges = _CHECKPOINTS[0 if quick else -1]
+        self._nudges = _CHECKPOINTS[0 if quick else 1 if case.is_costly else -1]
         self._standard, self._problem = standard, standard.problem
         self._case, self._seed, self._want = case, seed, want
         self._declared, self._outliers = self._problem.declared, standard.outliers

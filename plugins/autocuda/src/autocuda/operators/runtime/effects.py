@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -115,6 +116,7 @@ def observe(
     later: Leaves = {}  # the inputs of further calls that ask for a gradient
     with (
         torch.set_grad_enabled(problem.trains or bool(case.gradients)),
+        _seeding_python(seed) if problem.draws_in_python else nullcontext(),
         _used(subject, case, seed, history) as (subject, was),
     ):
         keywords = relocated(case.keywords) if case.keywords else {}
@@ -158,6 +160,17 @@ def observe(
             if subject.model is not None and (thorough or problem.trains):
                 subject.model.zero_grad()
     return found
+
+
+@contextmanager
+def _seeding_python(seed: int) -> Iterator[None]:
+    """And NumPy. Both are then seeded afresh, as cases and inputs come from them too."""
+    modules = [each for name in ("random", "numpy.random") if (each := sys.modules.get(name))]
+    with ExitStack() as undo:
+        for module in modules:
+            undo.callback(module.seed)
+            module.seed(seed)
+        yield
 
 
 @contextmanager

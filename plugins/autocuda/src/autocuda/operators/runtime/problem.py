@@ -75,6 +75,7 @@ class Problem:
         self.task, self.device, self.declared = task, device, declared or Declared()
         # Other tasks are run as for inference, but in the family that asks for gradients.
         self.trains = bool(re.search(r"\.backward\(|autograd\.(grad|backward)", task.reference))
+        self.draws_in_python = bool(re.search(r"\brandom\.\w+\(|from random ", task.reference))
         self.smallest = min(task.workloads, key=lambda each: task.bytes(each.axes))
         self._weights_seed = random.getrandbits(31)
         self._blobs: dict[tuple[str, str], Tensor] = {}

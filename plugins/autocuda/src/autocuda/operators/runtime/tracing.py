@@ -21,6 +21,7 @@ _STEPS = (_COMPARISONS - {"clamp", "clamp_min", "clamp_max"}) | {
 }
 _MOST_EDGES = 64
 _MASKED = -9e3
+_PRODUCTS = 32  # so many terms of a matrix product cost as much as writing an element
 _OPERATOR = 20_000  # a traced call costs about as much as so many elements
 
 
@@ -40,6 +41,7 @@ class Trace(EagerMode):
         # By storage, the numbers that are singled out in an integer tensor.
         self.sentinels: dict[int, set[int]] = {}
         self.labels: dict[int, set[int]] = {}  # those it ignores or looks for, and a table's ends
+        self.sought: set[int] = set()  # all that it tests any integers to be equal to
         self._origins: dict[int, set[int]] = {}  # of each integer tensor that copies others' values
         self.has_steps = False  # whether an answer jumps at some value of a float
         self.edges: set[float] = set()  # some of those values
@@ -104,6 +106,8 @@ class Trace(EagerMode):
                 self.empties_a_row |= bool((mask <= _MASKED).all(-1).any())
         made = func(*args, **(kwargs or {}))
         self.work += _OPERATOR + (made.numel() if is_tensor(made) and not func.is_view else 0)
+        if name.endswith("mm") and is_tensor(made) and is_tensor(args[-1]) and args[-1].dim() > 1:
+            self.work += made.numel() * args[-1].shape[-2] // _PRODUCTS
         if self._thorough:
             self._note_steps(name, args, made)
             self._note_copy(name, args, made)
@@ -145,6 +149,7 @@ class Trace(EagerMode):
     def _note(self, tensor: Any, number: Any, is_label: bool = True) -> None:
         if is_tensor(tensor) and not is_float(tensor) and type(number) is int:
             self.sentinels.setdefault(place_of(tensor), set()).add(number)
+            self.sought |= {number} if is_label else set()
             for origin in self._origins_of(tensor) if is_label else ():
                 self.labels.setdefault(origin, set()).add(number)
 

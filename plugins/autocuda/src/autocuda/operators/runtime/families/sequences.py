@@ -24,6 +24,7 @@ from autocuda.operators.runtime.nesting import (
 from autocuda.operators.task import Workload
 
 _LONG_RUN, _LONGEST_RUN, _SMALL_BYTES = 20, 300, 16 << 20
+_POWERS = range(11, 58)  # of 4/3, from 23 to 13 million
 _RUN_SECONDS, _TIMED_CALLS = 1.5, 3
 _MOST_COUNTERS, _MOST_LIMITS = 3, 4
 
@@ -70,10 +71,11 @@ def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
         for tensor in free_inputs(source, own, "special").values():
             if is_float(tensor):
                 without_repeats(tensor).mul_(0.5 + abs(number / len(later) - 0.5))
-    yield Case(workload, inputs, f"over {len(later) + 1} calls in a row", later=later)
+    case = Case(workload, inputs, is_costly=len(later) > _LONGEST_RUN)
+    yield replace(case, about=f"over {len(later) + 1} calls in a row", later=later)
     if source.readers:
         steps: list[Use | Call] = [uses.constructed, *map(Call, later), *source.readers]
-        yield Case(workload, inputs, f"in a new instance, after {len(later)} calls", uses=steps)
+        yield replace(case, about=f"in a new instance, after {len(later)} calls", uses=steps)
 
 
 def near(source: CaseSource, number: float) -> Iterator[Case]:
@@ -127,6 +129,16 @@ def _much_later(source: CaseSource) -> Iterator[Case]:
             about = f"over 3 calls once {name} has reached {value}"
             counted = partial(uses.counted, name=name, value=value)
             yield Case(workload, inputs, about, later, uses=[counted], may_refuse=value not in ends)
+        if name.rpartition(".")[2] in source.problem.task.reference:  # so not a batch norm's
+            yield from source.within_time(_through_a_schedule(source, name), least=4)
+
+
+def _through_a_schedule(source: CaseSource, name: str) -> Iterator[Case]:
+    """One count in each phase that lasts over a third as long as all that came before it."""
+    for power in random.sample(_POWERS, len(_POWERS)):
+        counted = partial(uses.counted, name=name, value=(value := int((4 / 3) ** power)))
+        inputs, about = source.draw(source.problem.smallest), f"once {name} has reached {value}"
+        yield Case(source.problem.smallest, inputs, about, uses=[counted], may_refuse=True)
 
 
 def _counts(value: Any) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, islice, product
+from itertools import combinations, product
 from typing import Any
 
 import torch
@@ -186,8 +186,20 @@ def longest(source: CaseSource) -> Iterator[Case]:
     """Each axis as long as real sequences are, over which products and powers overflow."""
     inputs = source.draw(source.problem.smallest)
     for group, length in sorted(source.free_axes.items(), key=lambda e: -len(e[0]))[:_MOST_LONG]:
-        for case in islice(_affordable(source, inputs, group, [n for n in _LONG if n > length]), 1):
-            yield replace(case, is_costly=True)
+        for size in (each for each in _LONG if each > length):
+            case = next(_affordable(source, inputs, group, [size]), None)
+            if case and _extrapolated_work(source, inputs, group, size) <= _MOST_WORK:
+                yield replace(case, is_costly=True)
+                break
+
+
+def _extrapolated_work(
+    source: CaseSource, inputs: list[Any], group: Dimensions, size: int
+) -> float:
+    """From two middling lengths, at which a power above the second has begun to show."""
+    cases = (_resized(source, source.problem.smallest, inputs, group, n) for n in (64, 128))
+    half, whole = (source.trace(each)[0].work for each in cases)
+    return float(whole * (size / 128) ** math.log2(max(1, whole / max(1, half))))
 
 
 def _affordable(

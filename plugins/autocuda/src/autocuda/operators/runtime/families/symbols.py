@@ -10,9 +10,12 @@ from itertools import islice, permutations, product
 
 import torch
 
+from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.families import integers, masks
+from autocuda.operators.runtime.families.models import other_weights
 from autocuda.operators.runtime.families.source import CaseSource
+from autocuda.operators.runtime.families.values import redrawn_case
 from autocuda.operators.runtime.nesting import Leaves, Tensor, is_float, without_repeats
 
 _NAMED_AS_LINKS = re.compile("parent|prev|next|link|ancestor", re.IGNORECASE)
@@ -40,6 +43,7 @@ def cases(source: CaseSource) -> Iterator[Case]:
             and tensor.max() < tensor.shape[-1]
         ):
             yield masks.changed(source, workload, name, ("as one chain", _chain), may_refuse=True)
+    yield from _predicted(source)
     yield from islice(_padded_copies(source, own), _MOST_ENDINGS)
     yield from source.within_time((_of_few(source, own) for _ in range(_DRAWS if own else 0)), 4)
 
@@ -65,6 +69,25 @@ def _padded_copies(source: CaseSource, own: Leaves) -> Iterator[Case]:
                 target.copy_(tensors[one])[..., -(target.shape[-1] // share or 1) :] = label
                 about = f"with {other} equal to {one}, but ending in {label}"
                 yield Case(workload, inputs, about, may_refuse=True)
+
+
+def _predicted(source: CaseSource) -> Iterator[Case]:
+    """Weights under which a class that the reference looks for wins, as an end of text does."""
+    trace, has_weights = source.traced[0], source.problem.weights() and source.checks("weights")
+    if not has_weights or not (trace.has_steps or trace.draws):
+        return
+    sought = sorted(each for each in trace.sought if each >= 0)
+    for number, factor in product(dict.fromkeys(sought[:1] + sought[-2:]), (3, 30)):
+        weights = other_weights(source, partial(_favouring, number, factor))
+        about = f"after loading weights that favour class {number}"
+        yield redrawn_case(source, about, uses=[uses.loaded], weights=weights)
+
+
+def _favouring(number: int, factor: int, weight: Tensor) -> Tensor:
+    made = weight.clone()
+    if made.dim() and len(made) > number:
+        made[number] = made[number] * factor if made.dim() > 1 else made.abs().max() * factor
+    return made
 
 
 def _of_few(source: CaseSource, own: Leaves) -> Case:
