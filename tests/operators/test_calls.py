@@ -512,7 +512,8 @@ def test_methods_are_called_in_any_order_on_filled_state_and_with_gradients(tmp_
     def fault(*parts):
         return judge.fault(forward, methods=ADAPTER.format(*parts))
 
-    assert fault(2, "self.sum.copy_(self.sum.index_select(0, beam_idx))", " * 1") is None
+    assert fault(2, "self.sum.copy_(self.sum.index_select(0, beam_idx))", "") is None
+    assert "`decode` lacks" in fault(*right[:2], " * 1")
     assert re.search(r"`merge\(\)`.*`unmerge\(\)`", fault(1, *right[1:]))
     inverted = "self.sum = self.sum[beam_idx.argsort().argsort()]"
     assert "after `reorder([4])`" in fault(2, inverted, "")

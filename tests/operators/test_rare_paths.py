@@ -297,7 +297,6 @@ def test_what_a_model_offers_besides_forward_must_stay(tmp_path):
         return judge.fault("self.bn(x)", **parts)
 
     assert fault(ending, f"{ending}; self._last = None") is None
-    assert fault("weight * 2", "weight + self.fc.weight") is None
     assert "`generate` lacks `token = token.masked_fill" in fault(ending, "")
     assert "`generate` adds `token = token + 0`" in fault(ending, f"{ending}; token = token + 0")
     assert "overrides PyTorch's `train`" in fault(FROZEN, "")
@@ -341,7 +340,8 @@ def test_hooks_generators_and_contexts_are_a_models_too(tmp_path):
         changed = {name: text.replace(old, new) for name, text in parts.items()}
         return judge.fault(forward.replace(old, new), **changed)
 
-    assert fault("chunk(2)", "chunk(2, 0)") is None
+    assert fault("self._scale = 0.0", "self._scale = 0.0; self._key = None") is None
+    assert "lacks the method `__len__`" in fault("def __len__", "def _length")
     assert "within `disabled()`" in fault("* self._scale", "* 2")
     assert "in the method `halves`" in fault("chunk(2)", "chunk(2)[:1]")
     assert "`field` lacks" in fault("self.fc(x) * t", "self.fc(x).detach() * t")
@@ -391,6 +391,35 @@ def test_a_hook_on_a_weight_is_in_the_precise_run_and_must_stay(tmp_path):
     assert "gradient of fc.weight" in judge.fault(task[0], init=layer + hook.format(2))
     judge = ModelJudge(tmp_path / "b", *task, **only("instances"))
     assert "registers a hook on the gradient of fc.weight" in judge.fault(task[0], init=layer)
+
+
+def test_all_code_that_forward_does_not_run_must_stay_as_it_is(tmp_path):
+    before = """
+    def twice(x):
+        return x * 2
+    def recall(x):
+        return x.nanmean()
+    class Posterior:
+        def kl(self):
+            return self.mean.sum()
+    """
+    methods = """
+    @staticmethod
+    def mask(lengths):
+        return lengths < 4
+    def score(self, x):
+        return recall(x)
+    """
+    parts = {"before": before, "methods": methods}
+    judge = ModelJudge(tmp_path, "twice(x)", "torch.rand(4, 8)", **parts, **only("instances"))
+
+    def fault(old, new):
+        return judge.fault("twice(x)", **{n: e.replace(old, new) for n, e in parts.items()})
+
+    assert fault("x * 2", "x + x") is None
+    assert "`recall` lacks" in fault("nanmean()", "nan_to_num().mean()")
+    assert "`Posterior.kl` lacks" in fault("sum()", "mean()")
+    assert "`mask` lacks" in fault("< 4", "<= 4")
 
 
 def test_a_compiler_may_trace_with_fake_tensors(tmp_path):

@@ -41,7 +41,7 @@ def cases(source: CaseSource) -> Iterator[Case]:
         yield case(about, uses.called, uses.pickled, *load, may_refuse=True)
         usual = redrawn_case(source, "in a second instance", uses=[], may_refuse=True)
         yield from methods.cases(source, usual)
-    surface.require_kept(source, methods.untimed(source))
+    surface.require_kept(source, methods.offered(source))
 
 
 def is_small(source: CaseSource) -> bool:

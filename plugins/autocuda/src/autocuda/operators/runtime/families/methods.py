@@ -51,10 +51,9 @@ def cases(source: CaseSource, usual: Case) -> Iterator[Case]:
         yield from source.within_time(every, least=2 * len(methods))
 
 
-def untimed(source: CaseSource) -> dict[str, bool]:
-    """Each method that the task itself never calls, and whether `cases` has seen it to work."""
-    seen = {call.method for _, call in source.methods}
-    return {each.path: each.path in seen for each in _methods(source) if not each.is_helper}
+def offered(source: CaseSource) -> list[str]:
+    """The methods that the task itself never calls."""
+    return [each.path for each in _methods(source) if not each.is_helper]
 
 
 def _methods(source: CaseSource) -> Iterator[_Method]:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
-import re
-import textwrap
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import torch
 
+from autocuda.operators.runtime.families import untimed
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.faults import WrongResult
 from autocuda.operators.runtime.nesting import identical
@@ -21,9 +19,6 @@ _HOOKS = (
     *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
     *("_state_dict_pre_hooks", "_state_dict_hooks"),
 )
-_PRIVATE = re.compile(r"(?!torch)\w+\._(?!_)")
-# Such as `self._key = None`, `self._refold()` and `if self._table is not None:`.
-_UPKEEP = re.compile(r"(del )?\w+\.\w+(, \w+\.\w+)*( = |$)|\w+\._[\w.]+\(|(if|for) .*\._.*:$")
 
 
 def members(model: Any) -> Iterator[tuple[str, Any, str, Any]]:
@@ -45,8 +40,8 @@ def properties(model: Any) -> list[str]:
     ]
 
 
-def require_kept(source: CaseSource, untimed: dict[str, bool]) -> None:
-    """What no input is sure to show. `untimed` is as `methods.untimed` gives it."""
+def require_kept(source: CaseSource, offered: list[str]) -> None:
+    """What no input is sure to show. `offered` has the paths of the methods for callers."""
     theirs, ours = source.reference.model, source.solution.model
     weights, owners = dict(ours.named_parameters()), dict(ours.named_modules())
     for name, weight in theirs.named_parameters():
@@ -67,8 +62,14 @@ def require_kept(source: CaseSource, untimed: dict[str, bool]) -> None:
         own, usual = getattr(type(owner), name, None), getattr(torch.nn.Module, name, None)
         if usual and own is usual:
             raise WrongResult(f"the reference overrides PyTorch's `{path}`, and it does not")
-        if usual or (path in untimed and (not untimed[path] or _has_hidden_paths(member))):
-            _require_same(f"`{path}`", member, own)
+        if usual:
+            untimed.require_same_function(f"`{path}`", member, own)
+        elif own is None and path in offered and owner is ours:
+            raise WrongResult(
+                f"it lacks the method `{path}`, which the reference offers its callers"
+            )
+    called = {call.method.rpartition(".")[2] for _, call in source.methods}
+    untimed.require_unchanged(source.problem.task.reference, source.solution.code, called)
 
 
 def _require_hooks(what: str, theirs: dict[int, Any], ours: dict[int, Any]) -> None:
@@ -78,45 +79,6 @@ def _require_hooks(what: str, theirs: dict[int, Any], ours: dict[int, Any]) -> N
         zip(theirs.values(), ours.values(), strict=True) if len(ours) == len(theirs) else ()
     ):
         one, other = (getattr(each, "hook", each) for each in pair)
-        _require_same(what, *(getattr(each, "__func__", each) for each in (one, other)))
-
-
-def _has_hidden_paths(function: Any) -> bool:
-    """It has branches, or leaves work for later, or is called by syntax alone."""
-    kinds = ast.Compare | ast.If | ast.IfExp | ast.While | ast.Lambda | ast.FunctionDef
-    return function.__name__[0] == "_" or any(isinstance(e, kinds) for e in _nodes(function)[1:])
-
-
-def _require_same(what: str, theirs: Any, ours: Any) -> None:
-    """One that uses private state may have to change with that state."""
-    if not all(inspect.isfunction(each) and each.__name__ != "<lambda>" for each in (theirs, ours)):
-        return
-    nodes = _nodes(theirs)
-    if any(_PRIVATE.match(ast.unparse(each)) for each in nodes if type(each) is ast.Attribute):
-        return
-    wanted, given = _statements(nodes), _statements(_nodes(ours))
-    changes = [f"lacks `{text}`" for text in wanted if text not in given]
-    changes += [f"adds `{text}`" for text in given if text not in wanted and not given[text]]
-    if changes:
-        raise WrongResult(
-            f"its {what} {changes[0]}. No trial times that code, and the checks may not reach all "
-            "of it, so leave it as it is. You may add statements that set or clear an attribute"
+        untimed.require_same_function(
+            what, *(getattr(each, "__func__", each) for each in (one, other))
         )
-
-
-def _nodes(function: Any) -> list[Any]:
-    """Its own comes first."""
-    return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]))
-
-
-def _statements(nodes: list[Any]) -> dict[str, bool]:
-    """Each one's first line, and whether it may be added. Checks of the arguments may go."""
-    found = {}
-    for each in nodes[1:]:
-        is_text = isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)
-        is_check = isinstance(each, ast.If) and all(type(e) is ast.Raise for e in each.body)
-        may_go = isinstance(each, ast.Raise | ast.Assert | ast.Pass)
-        if isinstance(each, ast.stmt) and not (is_text or is_check or may_go):
-            text = ast.unparse(each).partition("\n")[0].replace("ModelNew", "Model")
-            found[text] = bool(_UPKEEP.match(text))
-    return found
