@@ -27,6 +27,12 @@ MARKERS = "((x[:, :-1] == 3) & (x[:, 1:] == 7))"
 ROOTS = "up = x\nfor _ in range({}):\n    up = x[up]\nreturn up"
 BLANKS = "best = self.fc(x).argmax(1)\nreturn best.masked_fill(best == 49999, -1)"
 PHASES = "self.step += 1\nreturn x * (1 if self.step < {} * self.end else 0.1)"
+DOUBLED = "best = x.argmax(2)\nreturn ((best[:, 1:-1] == 7) & (best[:, :-2] == best[:, 2:]))"
+BEST = """
+if (loss := x.sum().item()) < self._best * {}:
+    self._best = loss
+return x * self._best
+"""
 COUNTER = "self.register_buffer('steps', torch.tensor(0))\nself.every = 40 * 50 + 7"
 RESTART = """
 self.usage.mul_(0.99)
@@ -184,6 +190,18 @@ CASES = {
         ["signs"],
         "random.random() * x",
         {"x * 0.5": "in the output"},
+    ),
+    "a letter that is doubled across a blank": (
+        (DOUBLED + ".sum(1)", "torch.randn(4, 16, 500)", {}),
+        ["spikes", "symbols"],
+        DOUBLED + ".long().sum(1)",
+        {"x.new_zeros(len(x), dtype=torch.long)": "highest at class 7"},
+    ),
+    "a loss that creeps down": (
+        (BEST.format("0.999"), "torch.rand(4)", {"init": "self._best = 9e9"}),
+        ["scales", "sequences"],
+        BEST.format("(1 - 1e-3)"),
+        {BEST.format("1"): r"over \d+ calls"},
     ),
     "the first rows of a table": (
         (
@@ -420,6 +438,13 @@ def test_all_code_that_forward_does_not_run_must_stay_as_it_is(tmp_path):
     assert "`recall` lacks" in fault("nanmean()", "nan_to_num().mean()")
     assert "`Posterior.kl` lacks" in fault("sum()", "mean()")
     assert "`mask` lacks" in fault("< 4", "<= 4")
+
+
+def test_a_buffer_stays_a_buffer(tmp_path):
+    init = "self.register_buffer('table', torch.ones(8), persistent=False)"
+    judge = ModelJudge(tmp_path, "x * self.table.to(x)", "torch.rand(8)", init, **only("instances"))
+    plain = "self.table = torch.ones(8)"
+    assert "its table is no buffer" in judge.fault("x * self.table.to(x)", init=plain)
 
 
 def test_a_compiler_may_trace_with_fake_tensors(tmp_path):

@@ -28,6 +28,7 @@ def _swapped(tensor: Tensor) -> Tensor:
 _COPIES: dict[str, Callable[[Tensor], Tensor]] = {
     "equal to": torch.clone,
     "one place behind": lambda tensor: tensor.roll(1, -1),
+    "a third of a row behind": lambda tensor: tensor.roll(tensor.shape[-1] // 3, -1),
     "but for two swapped neighbours equal to": _swapped,
 }
 

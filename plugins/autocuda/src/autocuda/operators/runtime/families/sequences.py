@@ -40,6 +40,23 @@ def cases(source: CaseSource) -> Iterator[Case]:
                 later = [source.draw(workload) for _ in range(calls - 1)]
                 yield Case(workload, inputs, f"over {calls} calls in a row", later=later)
     yield from _much_later(source)
+    if source.reference.moving and source.is_tiny and source.checks("scales"):
+        yield from (_creeping(source, step) for step in (3e-3, 3e-4, 3e-5))
+
+
+def _creeping(source: CaseSource, step: float) -> Case:
+    """As a loss falls late in training, by less at each call than a threshold may ask."""
+    inputs = source.draw(workload := source.problem.smallest)
+    later = [relocated(inputs) for _ in range(_LONG_RUN)]
+    for number, own in enumerate(later, 1):
+        _scale(source, own, 1 - step * number)
+    about = f"over {_LONG_RUN + 1} calls on values that shrink by {step:g} each time"
+    return Case(workload, inputs, about, later=later)
+
+
+def _scale(source: CaseSource, inputs: list[Any], factor: float) -> None:
+    for tensor in filter(is_float, free_inputs(source, inputs, "special").values()):
+        without_repeats(tensor).mul_(factor)
 
 
 def two_calls(source: CaseSource, workload: Workload) -> list[Case]:
@@ -68,9 +85,7 @@ def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
         return
     later = [relocated(source.draw(workload)) for _ in range(min(most, 2 * max(reached)) + 2)]
     for number, own in enumerate(later if source.checks("scales") else []):
-        for tensor in free_inputs(source, own, "special").values():
-            if is_float(tensor):
-                without_repeats(tensor).mul_(0.5 + abs(number / len(later) - 0.5))
+        _scale(source, own, 0.5 + abs(number / len(later) - 0.5))
     case = Case(workload, inputs, is_costly=len(later) > _LONGEST_RUN)
     yield replace(case, about=f"over {len(later) + 1} calls in a row", later=later)
     if source.readers:

@@ -12,7 +12,7 @@ import torch
 from autocuda.operators.runtime.families import untimed
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.faults import WrongResult
-from autocuda.operators.runtime.nesting import identical
+from autocuda.operators.runtime.nesting import identical, is_tensor
 
 _FREE = frozenset({"__init__", "forward", "extra_repr", "__repr__", "__module__", "__doc__"})
 _HOOKS = (
@@ -52,6 +52,9 @@ def require_kept(source: CaseSource, offered: list[str]) -> None:
             hooks = (each._backward_hooks or {} for each in (weight, weights[name]))
             _require_hooks(f"hook on the gradient of {name}", *hooks)
     for prefix, module in theirs.named_modules():
+        for name in module._buffers if prefix in owners else ():
+            if is_tensor(vars(owners[prefix]).get(name)):
+                raise WrongResult(f"its {name} is no buffer, so `to()` would leave it behind")
         for kind in _HOOKS if prefix in owners else ():
             what = kind.strip("_").removesuffix("s")
             _require_hooks(what, getattr(module, kind), getattr(owners[prefix], kind))
@@ -75,9 +78,9 @@ def require_kept(source: CaseSource, offered: list[str]) -> None:
 def _require_hooks(what: str, theirs: dict[int, Any], ours: dict[int, Any]) -> None:
     if len(ours) < len(theirs):
         raise WrongResult(f"the reference registers a {what}, and it does not")
-    for pair in (
-        zip(theirs.values(), ours.values(), strict=True) if len(ours) == len(theirs) else ()
-    ):
+    if len(ours) > len(theirs):  # so they cannot be paired
+        return
+    for pair in zip(theirs.values(), ours.values(), strict=True):
         one, other = (getattr(each, "hook", each) for each in pair)
         untimed.require_same_function(
             what, *(getattr(each, "__func__", each) for each in (one, other))

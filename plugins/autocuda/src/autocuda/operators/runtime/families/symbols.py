@@ -15,7 +15,7 @@ from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.families import integers, masks
 from autocuda.operators.runtime.families.models import other_weights
 from autocuda.operators.runtime.families.source import CaseSource
-from autocuda.operators.runtime.families.values import redrawn_case
+from autocuda.operators.runtime.families.values import Pattern, redrawn_case
 from autocuda.operators.runtime.nesting import Leaves, Tensor, is_float, without_repeats
 
 _NAMED_AS_LINKS = re.compile("parent|prev|next|link|ancestor", re.IGNORECASE)
@@ -44,6 +44,7 @@ def cases(source: CaseSource) -> Iterator[Case]:
         ):
             yield masks.changed(source, workload, name, ("as one chain", _chain), may_refuse=True)
     yield from _predicted(source)
+    yield from _scored(source)
     yield from islice(_padded_copies(source, own), _MOST_ENDINGS)
     yield from source.within_time((_of_few(source, own) for _ in range(_DRAWS if own else 0)), 4)
 
@@ -81,6 +82,21 @@ def _predicted(source: CaseSource) -> Iterator[Case]:
         weights = other_weights(source, partial(_favouring, number, factor))
         about = f"after loading weights that favour class {number}"
         yield redrawn_case(source, about, uses=[uses.loaded], weights=weights)
+
+
+def _scored(source: CaseSource) -> Iterator[Case]:
+    """Inputs in each of whose rows either such a class wins, or one other does."""
+    trace = source.traced[0]
+    sought = sorted(each for each in trace.sought if each >= 0)
+    for number in sought[:1] + sought[-1:] if trace.has_steps and source.checks("spikes") else ():
+        about = f"highest at class {number} or at one other"
+        pattern = Pattern(about, partial(_peaked, number))
+        yield from (redrawn_case(source, f"with rows {about}", pattern) for _ in range(2))
+
+
+def _peaked(number: int, x: Tensor) -> Tensor:
+    places = (number + torch.randint_like(x[..., :1], 2, dtype=torch.long)) % x.shape[-1]
+    return x.scatter(-1, places, float(x.abs().max()) * 2)
 
 
 def _favouring(number: int, factor: int, weight: Tensor) -> Tensor:
