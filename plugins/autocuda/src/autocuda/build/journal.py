@@ -70,7 +70,7 @@ def scan(home: Path) -> State:
                 folders.append(name)
                 state[name] = "opaque" if is_opaque(entry.path) else PLAIN_FOLDER
             else:
-                try:  # noqa: SIM105  (`suppress` would take a fifth of the scan)
+                try:  # noqa: SIM105  (`suppress` is slower, and this runs for every file)
                     state[name] = _mark(entry.stat(follow_symlinks=False))
                 except OSError:
                     pass

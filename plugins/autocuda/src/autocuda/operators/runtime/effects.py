@@ -127,11 +127,12 @@ def observe(
             found.inference = {
                 n for n, e in found.outputs.items() if is_tensor(e) and e.is_inference()
             }
+            overwrites = case.overwrites_inputs
             for number, inputs in enumerate(case.later, 2):
                 if case.frees_inputs:
                     found.arguments = arguments = []  # so that their memory is free
                     found.arguments = arguments = placed(given := inputs)
-                elif case.overwrites_inputs and fits(inputs, found.arguments):
+                elif overwrites and fits(inputs, found.arguments):
                     overwrite(arguments := found.arguments, given := inputs)
                 else:
                     arguments = relocated(inputs)
@@ -164,7 +165,7 @@ def observe(
 
 @contextmanager
 def _seeding_python(seed: int) -> Iterator[None]:
-    """And NumPy. Both are then seeded afresh, as cases and inputs come from them too."""
+    """Seeds `random` and NumPy for one call, and then afresh, as new cases come from them too."""
     modules = [each for name in ("random", "numpy.random") if (each := sys.modules.get(name))]
     with ExitStack() as undo:
         for module in modules:

@@ -13,7 +13,7 @@ from itertools import islice
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.effects import Effects
-from autocuda.operators.runtime.families import integers, masks, shapes, values
+from autocuda.operators.runtime.families import integers, masks, strides, values
 from autocuda.operators.runtime.families.models import other_weights, some_of
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import is_tensor, tensors_in
@@ -24,8 +24,8 @@ _AT_KINKS = (values.ZEROS, values.ZERO_ROWS, values.ALIKE)
 _MOST, _LONG_RUN = 4, 32
 # What a transpose or a sum after the module sends back.
 _UPSTREAM = {
-    "that is transposed in memory": partial(shapes.moved, shapes.LAYOUTS["transposed in memory"]),
-    "that is expanded": partial(shapes.expanded, 0),
+    "that is transposed in memory": partial(strides.moved, strides.LAYOUTS["transposed in memory"]),
+    "that is expanded": partial(strides.expanded, 0),
 }
 _LOSS_SCALES = 2**10, 2**-10
 _MINDS_INFINITY = re.compile(r"\binf\b|is(neg)?inf|isfinite|nan_to_num|xlog")
@@ -92,7 +92,7 @@ def _from_attributes(source: CaseSource, usual: Case, want: Effects | None) -> I
     """A call may leave a term of the loss in an attribute."""
     left = [
         name
-        for name in sorted(source.reference.moving - source.problem.weights().keys())
+        for name in sorted(source.unsaved_state)
         if want and any(n == name or n.startswith(f"{name}[") for n in want.changes)
     ]
     if left:
@@ -123,7 +123,7 @@ def _harder(source: CaseSource, learns: bool) -> Iterator[Case]:
     yield from (replace(each, unlike=None) for each in islice(further, 2 * _MOST))
     yield from sorted(answered.get("sizes", []), key=_elements)[:2]
     yield Case(workload, source.draw(workload), "over 2 calls", later=[source.draw(workload)])
-    if source.reference.moving - source.problem.weights().keys() and source.is_tiny:
+    if source.unsaved_state and source.is_tiny:
         later = [source.draw(workload) for _ in range(_LONG_RUN)]  # for what happens now and then
         yield Case(workload, source.draw(workload), f"over {_LONG_RUN + 1} calls", later=later)
     if source.reference.model is not None and source.checks("modes"):

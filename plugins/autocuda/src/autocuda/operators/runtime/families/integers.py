@@ -89,8 +89,7 @@ def holds_labels(source: CaseSource, name: str, tensor: Tensor) -> bool:
     """Whether its values may come in any order, and repeat."""
     if not _is_free(source.problem.smallest, name, tensor) or name in source.written:
         return False
-    is_a_size = _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name)
-    return not is_a_size and not identical(tensor.flatten(), tensor.flatten().sort().values)
+    return not _is_a_size(name) and not identical(tensor.flatten(), tensor.flatten().sort().values)
 
 
 def bound_lengths(source: CaseSource, inputs: list[Any]) -> set[int]:
@@ -112,6 +111,16 @@ def _are_runs(name: str, tensors: Leaves) -> bool:
     own, sizes = tensors[name], {n for each in tensors.values() for n in each.shape[:-1]}
     is_named = _is_a_list(own) and bool(_NAMED_AS_SIZES.search(name))
     return is_named and not _NAMED_AS_OFFSETS.search(name) and int(own.sum()) in sizes - {len(own)}
+
+
+def _is_a_size(name: str) -> bool:
+    return bool(_NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name))
+
+
+def labels_for(source: CaseSource, name: str, tensor: Tensor) -> list[int]:
+    """The values that the reference looks for in it, as far as its type holds them."""
+    limits = torch.iinfo(tensor.dtype)
+    return [each for each in source.labels.get(name, ()) if limits.min <= each <= limits.max]
 
 
 def _is_a_list(tensor: Tensor) -> bool:
@@ -163,12 +172,10 @@ def _within_its_range(
 
 def _with_labels(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:
     """Such as the index of padding, or an ignored class, which a draw seldom or never holds."""
-    if _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name):
+    if _is_a_size(name):
         return []
-    least, most, limits = int(tensor.min()), int(tensor.max()), torch.iinfo(tensor.dtype)
-    held = sorted(
-        (n for n in source.labels.get(name, ()) if limits.min <= n <= limits.max), key=abs
-    )
+    least, most = int(tensor.min()), int(tensor.max())
+    held = sorted(labels_for(source, name, tensor), key=abs)
     beyond = [n for n in held if not least <= n <= most][-_MOST_LABELS:]
     changes: list[Change] = [(f"holding {n} in places", partial(_sprinkled, n)) for n in beyond]
     for label in dict.fromkeys(held[:1] + held[-1:]):
@@ -179,8 +186,12 @@ def _with_labels(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:
 def _beyond_its_range(source: CaseSource, name: str, tensor: Tensor) -> list[Change]:
     """Not where it could be a size, or a label that the reference compares with each in turn."""
     trace, sentinels = source.traced
-    is_a_size = _NAMED_AS_SIZES.search(name) or _NAMED_AS_OFFSETS.search(name)
-    if is_a_size or trace.reads_integers or sentinels.get(name) or tensor.min() == tensor.max():
+    if (
+        _is_a_size(name)
+        or trace.reads_integers
+        or sentinels.get(name)
+        or tensor.min() == tensor.max()
+    ):
         return []
     limits, largest = torch.iinfo(tensor.dtype), int(tensor.long().abs().max())
     if limits.bits == 8:
@@ -233,7 +244,7 @@ def _is_sorted_alone(source: CaseSource, usual: Case, name: str) -> bool:
     steps = torch.atleast_1d(own).long().diff()
     is_sorted = bool(steps.any()) and bool((steps >= 0).all() or (steps <= 0).all())
     # Offsets or counts beside it may describe the same runs.
-    described = any(_NAMED_AS_OFFSETS.search(n) or _NAMED_AS_SIZES.search(n) for n in others)
+    described = any(map(_is_a_size, others))
     if not is_sorted or described or _NAMED_AS_OFFSETS.search(name):
         return False
     alike = replaced(inputs, lambda e: torch.full_like(e, int(e.max())) if e is own else e)

@@ -18,14 +18,13 @@ import torch
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.calls import Call
 from autocuda.operators.runtime.case import Case, Use
-from autocuda.operators.runtime.families import surface, variants
+from autocuda.operators.runtime.families import surface, untimed, variants
 from autocuda.operators.runtime.families.optional import Guess
 from autocuda.operators.runtime.families.slots import NAMED_AS_A_FILE, shown
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import is_float, is_tensor, tensors_in
 
 _MOST_TRIED, _MOST_KEPT, _MOST_SHAPES = 12, 3, 6
-_AS_A_CONTAINER = "__getitem__", "__len__", "__iter__", "__contains__"
 _PICKS_ROWS = re.compile(r"(?<![a-z])(idx|ids|index|indices|order|perm|beams?|rows|slots)$")
 # A method that works on files, or on settings of the process, is never called.
 _REACHES_OUT = re.compile(
@@ -64,7 +63,7 @@ def _methods(source: CaseSource) -> Iterator[_Method]:
         serving |= more
     for path, owner, name, member in surface.members(source.reference.model):
         function = member.fset if isinstance(member, property) else member
-        is_public = name[0] != "_" or name in _AS_A_CONTAINER
+        is_public = name[0] != "_" or name in untimed.AS_A_CONTAINER
         if not is_public or hasattr(torch.nn.Module, name) or not inspect.isfunction(function):
             continue
         if isinstance(member, property) or name not in serving:

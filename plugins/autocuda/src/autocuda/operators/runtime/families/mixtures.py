@@ -12,7 +12,7 @@ from typing import Any
 
 from autocuda.operators.runtime import uses
 from autocuda.operators.runtime.case import Case
-from autocuda.operators.runtime.families import gradients, masks, shapes, values
+from autocuda.operators.runtime.families import gradients, masks, strides, values
 from autocuda.operators.runtime.families.models import other_weights
 from autocuda.operators.runtime.families.source import CaseSource
 from autocuda.operators.runtime.nesting import relocated, tensors_in, without_repeats
@@ -66,7 +66,7 @@ def _mixed(source: CaseSource, start: Case) -> Case:
     values.redraw(source, case.inputs, pattern)
     case = _adding(case, f"with values {pattern.about}")
     if not source.traced[0].draws and not case.later and draws("strides", 0.15):
-        case = shapes.laid_out(case, random.choice(list(shapes.LAYOUTS)))
+        case = strides.laid_out(case, random.choice(list(strides.LAYOUTS)))
     return case
 
 

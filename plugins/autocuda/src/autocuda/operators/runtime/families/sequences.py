@@ -77,7 +77,7 @@ def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
         source.expected(Case(workload, inputs := source.draw(workload)), 0)
     each = (time.perf_counter() - began) / _TIMED_CALLS
     size = sum(tensor.nbytes for tensor in tensors_in(inputs)) or 1
-    is_hidden = source.reference.moving - source.problem.weights().keys()  # `near` ages the rest
+    is_hidden = source.unsaved_state  # `near` ages the rest
     most = min(
         max(_LONGEST_RUN, int(_RUN_SECONDS / each) if is_hidden else 0), _SMALL_BYTES // size
     )

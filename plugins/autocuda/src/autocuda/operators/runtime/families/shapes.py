@@ -1,4 +1,4 @@
-"""Other sizes, and other layouts in memory."""
+"""Other sizes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import torch
@@ -29,18 +29,17 @@ from autocuda.operators.runtime.nesting import (
     replaced,
     tensors_in,
 )
-from autocuda.operators.runtime.problem import INPUT
 from autocuda.operators.runtime.tracing import Trace
 from autocuda.operators.task import Workload
 from autocuda.project.formula import FormulaError
 
 FURTHER_SHAPES = 4
 _DRAWS = 200
-_SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
+SMALL_BYTES = 64 << 20  # inputs of up to this size may be doubled
 _PAST_BYTES, _LONGEST = 8 << 20, 6000
 _LONGEST_NAMED, _MOST_WORK = 100_000, 1 << 29
 _LONG, _MOST_LONG = (4100, 1030), 3
-_MOST_GROUPS, _TINY = 12, 3
+MOST_GROUPS, _TINY = 12, 3
 _ASKS_IF_EMPTY = re.compile(r"\bif\b.*(numel\(|len\(|shape\[|size\()")
 
 Dimensions = frozenset[tuple[str, int]]  # each an input's name, and one of its dimensions
@@ -70,7 +69,7 @@ def _of_a_definition(source: CaseSource) -> Iterator[Case]:
     for name, own in seen.items():
         for size in {1, max(1, min(own) // 2 | 1), max(own) + 1, 2 * max(own) + 1}:
             axes = source.problem.smallest.axes | {name: size}
-            yield from _at_axes(source, axes, max(most + most // 8, 2 * _SMALL_BYTES), True)
+            yield from _at_axes(source, axes, max(most + most // 8, 2 * SMALL_BYTES), True)
 
 
 def _at_axes(
@@ -102,7 +101,7 @@ def _of_a_model(source: CaseSource) -> Iterator[Case]:
     problem = source.problem
     [workload] = problem.task.workloads
     tensors = source.tensors(inputs := source.draw(workload))
-    is_small = sum(each.nbytes for each in tensors.values()) <= _SMALL_BYTES
+    is_small = sum(each.nbytes for each in tensors.values()) <= SMALL_BYTES
     # With no weight to disagree, the reference would take a width other than it was made for.
     promised = set() if problem.weights() else set(leaves(problem.init_inputs(), "").values())
     by_length, divided = defaultdict(set), bound_lengths(source, inputs)
@@ -274,7 +273,7 @@ def _groups(every: Dimensions) -> list[Dimensions]:
     groups = [every, *(frozenset(e for e in every if e[1] == d) for _, d in sorted(every))]
     groups += [frozenset({each}) for each in sorted(every)]
     groups += [frozenset({(a, last[a]), (b, d)}) for a in last for b, d in sorted(every) if a != b]
-    return list(dict.fromkeys(groups))[:_MOST_GROUPS]
+    return list(dict.fromkeys(groups))[:MOST_GROUPS]
 
 
 def _resized(
@@ -317,93 +316,3 @@ def _with_length(tensor: Tensor, dimension: int, size: int) -> Tensor:
         if 1 < size < length and tensor[0] == 0 and (tensor.diff() >= 0).all():
             return tensor[places * (length - 1) // (size - 1)]  # offsets keep both ends
     return tensor.index_select(dimension, places * length // size if size > length else places)
-
-
-def strides(source: CaseSource) -> Iterator[Case]:
-    """Random numbers are dealt out in memory's order, so a task that draws any has none.
-
-    Every start stays aligned, as PyTorch's own attention faults on one that is not.
-    """
-    if source.traced[0].draws:
-        return
-    for workload in source.workloads:
-        for how in LAYOUTS:
-            yield laid_out(Case(workload, source.draw(workload)), how)
-    for dimension, which in ((0, "first"), (-1, "last")):
-        workload = source.problem.smallest
-        about = f"with each float input expanded along its {which} dimension"
-        inputs = replaced(source.draw(workload), partial(expanded, dimension))
-        dense = Case(workload, replaced(inputs, torch.Tensor.contiguous), about)
-        yield replace(dense, inputs=inputs, may_refuse=True, equivalent=dense)
-    yield from _shared(source)
-
-
-def laid_out(dense: Case, how: str) -> Case:
-    about = "; ".join(filter(None, [dense.about, f"with each input {how}"]))
-    dense = replace(dense, about=about)
-    inputs = replaced(dense.inputs, partial(moved, LAYOUTS[how]))
-    return replace(dense, inputs=inputs, may_refuse=True, equivalent=dense)
-
-
-def _shared(source: CaseSource) -> Iterator[Case]:
-    """One tensor for two arguments, as in self-attention, unless the task writes to its inputs."""
-    problem, workload = source.problem, source.problem.smallest
-    inputs = source.draw(workload)
-    floats = [n for n, each in enumerate(inputs[: len(problem.input_names)]) if is_float(each)]
-    pairs = [
-        (one, other)
-        for one, other in combinations(floats, 2)
-        if (inputs[one].shape, inputs[one].dtype) == (inputs[other].shape, inputs[other].dtype)
-        and not any(
-            source.range_of(problem.input_names[n]) or is_mask(problem.input_names[n], inputs[n])
-            for n in (one, other)
-        )
-    ]
-    want = source.expected(Case(workload, inputs), 0) if pairs else None
-    for one, other in (
-        pairs[:_MOST_GROUPS] if want and not any(INPUT in n for n in want.changes) else ()
-    ):
-        own = [inputs[one] if n == other else each for n, each in enumerate(inputs)]
-        names = f"{problem.input_names[one]} and {problem.input_names[other]}"
-        yield Case(workload, own, f"with one tensor as both {names}", may_refuse=True)
-
-
-def moved(room: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
-    if not tensor.dim() or not tensor.numel():
-        return tensor
-    return room(tensor).copy_(tensor.detach()).requires_grad_(tensor.requires_grad)
-
-
-def expanded(dimension: int, tensor: Tensor) -> Tensor:
-    if not is_float(tensor) or tensor.dim() < 2 or not tensor.numel():
-        return tensor
-    return tensor.detach().narrow(dimension, 0, 1).clone().expand(tensor.shape)
-
-
-def _room(like: Tensor, *shape: int) -> Tensor:
-    """Zeros are valid indices, and NaN shows wherever it is read."""
-    room = torch.zeros(shape, dtype=like.dtype, device=like.device)
-    return room.fill_(math.nan) if is_float(like) and like.element_size() > 1 else room
-
-
-def _sliced(tensor: Tensor) -> Tensor:
-    return _room(tensor, *tensor.shape[:-1], tensor.shape[-1] + 16)[..., :-16]
-
-
-def _stepped(tensor: Tensor) -> Tensor:
-    return (
-        _room(tensor, *tensor.shape, 2)[..., 0]
-        if tensor.nbytes <= _SMALL_BYTES
-        else _sliced(tensor)
-    )
-
-
-def _transposed(tensor: Tensor) -> Tensor:
-    return _room(tensor, *tensor.shape[::-1]).permute(*range(tensor.dim())[::-1])
-
-
-LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
-    "a slice of a wider tensor": _sliced,
-    "transposed in memory": _transposed,
-    "every second element of a tensor": _stepped,
-}

@@ -93,6 +93,11 @@ class CaseSource:
     def is_tiny(self) -> bool:
         return sum(each.nbytes for each in tensors_in(self.draw(self.problem.smallest))) < 1 << 16
 
+    @property
+    def unsaved_state(self) -> set[str]:
+        """The attributes that calls change, and that are not in the `state_dict`."""
+        return self.reference.moving - self.problem.weights().keys()
+
     def draw(self, workload: Workload) -> list[Any]:
         """A copy that may be written to, as a task may hand out the same tensors each time."""
         inputs: list[Any] = self.problem.draw(workload)

@@ -111,8 +111,7 @@ def _of_few(source: CaseSource, own: Leaves) -> Case:
     tensors, said = source.tensors(inputs := source.draw(workload := source.problem.smallest)), []
     count = random.choice((2, 3, 4))
     for name, usual in own.items():
-        limits, target = torch.iinfo(usual.dtype), without_repeats(tensors[name])
-        labels = [n for n in source.labels.get(name, ()) if limits.min <= n <= limits.max]
+        labels, target = integers.labels_for(source, name, usual), without_repeats(tensors[name])
         values = sorted({*random.sample(labels, min(len(labels), count)), int(usual.max())})
         values = values if labels else sorted({*usual.unique()[:count].tolist()})
         target.copy_(target.new_tensor(values)[torch.randint_like(target.long(), len(values))])

@@ -13,7 +13,7 @@ from autocuda.operators.runtime.faults import WrongResult
 
 # Those that PyTorch or the referee calls, or that a solution has no need of.
 _ROOTS = {"forward", "backward", "setup_context", "extra_repr", "get_inputs", "get_init_inputs"}
-_MODELS_OWN = "__getitem__", "__len__", "__iter__", "__contains__"
+AS_A_CONTAINER = "__getitem__", "__len__", "__iter__", "__contains__"
 # Such as `self._key = None`, `self.refold()` and `if self._table is not None:`.
 _UPKEEP = re.compile(
     r"(del )?\w+(\.\w+)+(, \w+\.\w+)*( = |\(\)$|$)|\w+\._[\w.]+\(|(if|for) .*\._.*:$"
@@ -44,11 +44,10 @@ def _functions(tree: ast.Module) -> dict[str, list[ast.FunctionDef]]:
     """A property has two of one name."""
     found: dict[str, list[ast.FunctionDef]] = {}
     for node in tree.body:
-        is_class = isinstance(node, ast.ClassDef)
-        prefix = (
-            f"{node.name.replace('ModelNew', 'Model')}." if isinstance(node, ast.ClassDef) else ""
-        )
-        for each in ast.iter_child_nodes(node) if is_class else [node]:
+        prefix, members = "", [node]
+        if isinstance(node, ast.ClassDef):
+            prefix, members = f"{node.name.replace('ModelNew', 'Model')}.", node.body
+        for each in members:
             if isinstance(each, ast.FunctionDef):
                 found.setdefault(prefix + each.name, []).append(each)
     return found
@@ -57,7 +56,9 @@ def _functions(tree: ast.Module) -> dict[str, list[ast.FunctionDef]]:
 def _reached(tree: ast.Module, functions: dict[str, list[ast.FunctionDef]]) -> set[str]:
     """The names that making or calling a model may use, whichever object they belong to."""
     named = [each for own in functions.values() for each in own]
-    reached = _ROOTS | {e.name for e in named if e.name[:2] == "__" and e.name not in _MODELS_OWN}
+    reached = _ROOTS | {
+        e.name for e in named if e.name[:2] == "__" and e.name not in AS_A_CONTAINER
+    }
     reached |= _names(e for e in tree.body if not isinstance(e, ast.ClassDef | ast.FunctionDef))
     while more := _names(each for each in named if each.name in reached) - reached:
         reached |= more
