@@ -54,7 +54,14 @@ def test_a_program_with_no_check_refuses_wrong_edits_and_keeps_a_right_one(progr
     assert found["benchmarks"] == ["rod"]
     own = benchmark_of(project)
     assert own["build"] == {"command": "make ARCH=sm_{arch}", "folder": "rod"}
-    assert own["application"] == {"unseen": ["./heat {2867..5325} {35..65}"], "vary": ["uploads"]}
+    assert own["application"] == {
+        "unseen": [
+            "./heat {2867..5325} {35..65}",
+            "./heat {20..204} 50",
+            "./heat {8193..10240} {101..125}",
+        ],
+        "vary": ["uploads"],
+    }
     assert project.dirty() == ["?? project-layout.md"]
     project.run("start", "--tag", "t", "--max-pairs", "12")
     baseline = project.run("show", "0")

@@ -93,12 +93,13 @@ def test_under_the_programs_own_timer_only_what_it_covers_is_editable():
 def test_only_the_numbers_of_an_input_vary():
     command = "N=8 mpirun -np 4 ./app2 --port 8080 --device 7 -s=64 in_10.bin 1 300 1e-6 2>&1"
     found = arguments_in(command)
-    assert [each.text for each in found] == ["64", "300", "1e-6"]
+    assert [each.text for each in found] == ["64", "300", "1e-6", "1"]
     template = with_arguments(command, {each: next(each.options())[1] for each in found})
-    assert "-s={45..83} in_10.bin 1 {210..390} {1.000e-07..1.000e-06} 2>&1" in template
+    assert "-s={45..83} in_10.bin {2..4} {210..390} {1.000e-07..1.000e-06} 2>&1" in template
     for half in (0, 1):
-        size, count, tolerance = (
-            a.text for a in arguments_in(drawn(template, half, random.Random(1)))
+        size, count, tolerance, _ = (
+            a.text
+            for a in arguments_in(drawn(template.replace("{2..4}", "1"), half, random.Random(1)))
         )
         assert int(size) % 2 and int(count) % 2
         assert (int(size) > 64, int(count) > 301, float(tolerance) > 3.2e-7) == (half,) * 3

@@ -1,13 +1,19 @@
 """What passes for the original's results, and what does not."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from autocuda.benches.application.arrays import ExpectedArray
 from autocuda.benches.application.downloads import ExpectedDownloads
+from autocuda.benches.application.judge import Judge
 from autocuda.benches.application.memory import ExpectedMemory
+from autocuda.benches.application.observation import Observation
 from autocuda.benches.application.replacements import draw_replacements
 from autocuda.benches.application.text import ExpectedText, OtherText
+from autocuda.core.errors import Failure
 from autocuda.trace.copies import Download, Upload
 from autocuda.trace.elements import FLOAT32, FLOAT64, INT32, declared, guessed
 
@@ -165,6 +171,7 @@ PRINTED = """Started on Mon Mar  4 10:15:00 2024, using 512 MiB
 step 1: loss 4.250000 (12.50 ms)
 step 2: loss 3.125000 (12.25 ms)
 max error 0.000000e+00
+traffic served: 975.5 MB
 checksum 123456789012345678901
 """
 
@@ -175,6 +182,7 @@ checksum 123456789012345678901
         ("12.50", "0.75", None),
         ("Mon Mar  4 10:15:00", "Tue Apr 15 23:01:09", None),
         ("512", "64", None),
+        ("975.5", "1219.6", "traffic"),
         ("4.250000", "4.250003", None),
         ("0.000000e+00", "2.400000e-07", None),
         ("0.000000e+00", "2.400000e-02", "max error"),
@@ -210,3 +218,20 @@ def test_a_long_table_of_numbers_is_compared_like_a_short_one(form):
     assert "value 2,999 of 3,000 is 0" in expected.mismatch(printed(changed(rows, (2999, 1), 0)))
     assert expected.mismatch(printed(rows[:-1]))
     assert expected.mismatch(printed(rows).replace(form % rows[9, 0], "1-2", 1))
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_spoilt_run_that_hangs_counts_only_if_a_sound_one_ends_in_time(is_busy, tmp_path):
+    flag = replace(download(np.zeros(1, np.int32)), site="flag", times=9, is_followed=True)
+    run = Observation("", {}, SimpleNamespace(seconds=1), [flag])
+
+    class Machine(Judge):
+        def __init__(self):
+            pass
+
+        def run_original(self, command, conditions, logs, timeout=0):
+            if is_busy or conditions.spoilt_site:
+                raise Failure("timeout", "the original took too long")
+            return run
+
+    assert Machine()._felt(None, run, [run], [], tmp_path) == ([] if is_busy else ["flag"])

@@ -163,7 +163,8 @@ def _earlier_mismatch(
 
 def _total(fold: np.ufunc, values: Array) -> Array:
     wide = float if values.dtype.kind == "f" else np.int64
-    return np.array([fold.reduce(values.astype(wide))])
+    with np.errstate(all="ignore"):  # the values may be of another type
+        return np.array([fold.reduce(values.astype(wide))])
 
 
 def _find(expected: _Expected, blocks: list[_Block]) -> str | None:
@@ -186,6 +187,8 @@ def _find(expected: _Expected, blocks: list[_Block]) -> str | None:
             return None
     if reasons:
         return f"differs: {reasons[0]}"
+    if expected.totals:
+        return "is missing, and no other download has its sum or its largest or smallest value"
     return "is missing; each result must come back to the host, with its values in the same order"
 
 

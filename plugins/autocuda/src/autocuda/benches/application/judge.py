@@ -140,7 +140,9 @@ class Judge:
             try:
                 spoilt = self.run_original(command, Conditions(spoilt_site=site), logs, timeout)
             except Failure:
-                felt.append(site)
+                with suppress(Failure):  # on a busy machine, a sound run would be cut short too
+                    self.run_original(command, Conditions(), logs, timeout)
+                    felt.append(site)
                 continue
             felt += [site] if Reference(rest, slowed, rounded).mismatch(spoilt) else []
         return felt

@@ -30,8 +30,11 @@ _NO_RESULT = re.compile(
     rf"\b(?:{_DAY})\b(?: +\d\d?\b)?|\b\d{{4}}[-/]\d\d[-/]\d\dT?|\d\d?:\d\d:\d\d(?:[.,]\d+)?"
     r"|\b0x[57][0-9a-f]{11}\b"  # an address
 )
-_A_COST_AFTER = re.compile(r"(?i)\s*(?:[KMGT]i?B|[KMGT]?bytes)\b")
-_A_COST_BEFORE = re.compile(r"(?i)speed.?up|memory|\([KMGT]i?B\)")
+_BYTES = re.compile(r"(?i)^\s*(?:[KMGT]i?B|[KMGT]?bytes)\b|\([KMGT]i?B\)")
+_OF_MEMORY = re.compile(
+    r"(?i)mem|alloc|\bus(?:ed|ing|age)|free|reserv|workspace|buffer|footprint|/s"
+)
+_A_COST = re.compile(r"(?i)speed.?up|memory")
 _AN_ERROR = re.compile(r"(?i)err|diff|resid|delta|deviation|rms")
 
 Words = tuple[str, ...]  # what stands around a line's numbers
@@ -170,7 +173,8 @@ class ExpectedText:
         values = _as_array(alike[0], is_whole)
         theirs = [values if each is alike[0] else _as_array(each, is_whole) for each in alike[1:]]
         column = _Column(_last_places([] if is_whole else alike[0]), is_whole, None)
-        if _A_COST_BEFORE.search(words[index]) or _A_COST_AFTER.match(words[index + 1]):
+        is_bytes = _BYTES.match(words[index + 1]) or _BYTES.search(f"#{words[index]}")
+        if _A_COST.search(words[index]) or (is_bytes and _OF_MEMORY.search(" ".join(words))):
             return column
         for other, own in zip(others, theirs, strict=True):
             if other.has_same_results and not np.array_equal(values, own, equal_nan=True):
