@@ -30,10 +30,26 @@ def no_personal_pods(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def no_personal_library(tmp_path_factory):
+    """Every run would begin with the developer's own entries."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def own_temporary_folder():
     """Otherwise the workers would queue for the one lock on measuring without a GPU."""
     with tempfile.TemporaryDirectory(prefix="t") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", folder)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def short_lived_keepers():
+    """Or each PyTorch campaign would leave a process for half an hour."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOCUDA_IDLE_SECONDS", "3")
         yield
 
 

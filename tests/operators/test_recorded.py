@@ -3,21 +3,19 @@
 import runpy
 import subprocess
 from functools import cache, partial
-from types import SimpleNamespace
 
 import pytest
 
 from autocuda.binary import tools
-from autocuda.binary.architectures import ARCHITECTURES
 from autocuda.operators.builtin import OPERATORS, write_task
 from autocuda.operators.pack import build_library
 from autocuda.operators.reading import read_task
 from autocuda.operators.signature import Signature
 from binary.building import inspect
+from cards.stand_ins import MULTIPROCESSORS, compiling_for
 from support import ROOT, needs_gpu, needs_nvcc
 
 RECORDED = ROOT / "campaigns/operators"
-MULTIPROCESSORS = {75: 40, 86: 82, 89: 128, 90: 132, 100: 148, 120: 170}  # of a card of each kind
 WORKLOADS = {"matmul": [0, 11], "decode_attention": [1, 4]}  # that reach each of its kernels
 
 
@@ -34,33 +32,9 @@ def test_the_patches_lead_from_the_reference_to_the_best_version(tmp_path, name)
 def compile_for(monkeypatch, tmp_path):
     """Calls a best version at some workloads, with a driver that compiles and launches nothing."""
     torch = pytest.importorskip("torch", reason="needs PyTorch")
-    triton = pytest.importorskip("triton", reason="needs Triton")
-    launch, kernels = triton.runtime.JITFunction.run, []
-
-    def compile_only(*arguments, **options):
-        kernels.append(launch(*arguments, **options | {"warmup": True}))
-
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(triton.runtime.JITFunction, "run", compile_only)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-
-    def stand_in_for(arch):
-        limits, sms = ARCHITECTURES[arch], MULTIPROCESSORS[arch]
-        shared = limits.shared_bytes - limits.reserved_shared
-        known = {"multiprocessor_count": sms, "max_shared_mem": shared}
-        driver = SimpleNamespace(
-            get_current_device=lambda: 0,
-            get_current_stream=lambda _: 0,
-            get_current_target=lambda: triton.backends.compiler.GPUTarget("cuda", arch, 32),
-            utils=SimpleNamespace(get_device_properties=lambda _: known),
-        )
-        card = SimpleNamespace(major=arch // 10, multi_processor_count=sms)
-        monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: card)
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: divmod(arch, 10))
 
     def compile_for(name, arch, indices):
-        stand_in_for(arch)
+        kernels = compiling_for(arch, monkeypatch, tmp_path)
         task = read_task(write_task(name, tmp_path / name))
         for index in indices:
             axes = task.resolved(task.workloads[index].axes)

@@ -49,6 +49,7 @@ class Abilities:
     has_reference: bool = False  # autocuda itself holds the outputs to a reference
     is_traced: bool = False  # a whole program, whose every copy and stream autocuda watches
     runs_pytorch: bool = False  # it loads slowly, and compiles kernels as it runs
+    runs_a_model: bool = False  # a whole one, so that a server may fill the card
 
 
 class Original(Protocol):
@@ -130,6 +131,9 @@ class Bench(Protocol):
 
     def leave_out(self, families: Iterable[str]) -> None:
         """From now on no session checks these families of inputs."""
+
+    def stand_by(self, version: Version) -> None:
+        """Gets ready for the next command's trial against this version, if that saves time."""
 
     def can_open_early(self) -> bool:
         """Whether opening a session now, while versions still build, would save time."""

@@ -24,7 +24,8 @@ from autocuda.benches.imports import imported_names
 from autocuda.benches.sanitizer import sanitize
 from autocuda.benches.shell import KEPT_LOG_BYTES, Shell, Step
 from autocuda.core.errors import Failure, Unreadable, name_some
-from autocuda.core.files import read_up_to, shorten
+from autocuda.core.files import read_up_to, shorten, write_atomically
+from autocuda.core.process import Process
 from autocuda.core.text import decode
 from autocuda.core.units import measurement
 from autocuda.gpu.pipes import DEFAULT_PIPE, PIPES
@@ -32,7 +33,7 @@ from autocuda.project.declarations import EVERY_INPUT, Declarations
 from autocuda.project.fields import Command
 from autocuda.project.layout import Benchmark
 from autocuda.project.sources import matching
-from autocuda.records.samples import CANDIDATE, INCUMBENT, YARDSTICK, BenchmarkInfo, Round
+from autocuda.records.samples import CANDIDATE, INCUMBENT, PEAK_OF, YARDSTICK, BenchmarkInfo, Round
 
 PROTOCOL = 1
 
@@ -44,10 +45,13 @@ class Server:
     path: Path
     declared: Declarations
     left_out: set[str]  # families of inputs
+    is_kept_warm: bool = False
+    capture: Path | None = None  # of a model's module, which it then serves in the model's place
 
     def command(self) -> str:
         # Only a declaration may set these, since the report names declarations.
         steps = ["unset AUTOCUDA_GRAPH AUTOCUDA_RANGE"]
+        steps.append(f"export AUTOCUDA_CAPTURE={shlex.quote(str(self.capture or ''))}")
         if self.declared.graph:
             steps.append("export AUTOCUDA_GRAPH=1")
         if ends := self.declared.range.get(EVERY_INPUT):
@@ -81,7 +85,8 @@ class PairedBench:
         self._shell = shell
         unused = {"weights"} if benchmark.declare.fixed_weights else set()
         unused.update(benchmark.declare.without)
-        self._server = Server(shared / f"{self.name}.server", benchmark.declare, unused)
+        path, capture = shared / f"{self.name}.server", getattr(benchmark, "capture", None)
+        self._server = Server(path, benchmark.declare, unused, self.abilities.runs_pytorch, capture)
 
     def set_up(self, version: Version, logs: Path) -> None:
         if not self._server.path.exists():
@@ -108,6 +113,11 @@ class PairedBench:
 
     def leave_out(self, families: Iterable[str]) -> None:
         self._server.left_out.update(families)
+
+    def stand_by(self, version: Version) -> None:
+        if self._server.is_kept_warm and (module := module_of(self.name, version)).exists():
+            write_atomically(copy := self._server.path.with_suffix(".next"), module.read_bytes())
+            self._shell.stand_by(self._server.path, copy)
 
     def can_open_early(self) -> bool:
         return self._server.path.exists()
@@ -140,8 +150,10 @@ class PairedSession:
         # A session may start before it is known which trial it serves; its log moves there later.
         self._log = self._first_log = folder / f"{name}.{uuid4().hex}.log"
         self._prints = self._log.with_suffix(".prints")
+        env = {"AUTOCUDA_PRINTS": str(self._prints), "AUTOCUDA_CAPTURE": str(server.capture or "")}
         export = f"export AUTOCUDA_PRINTS={shlex.quote(str(self._prints))}"
-        self._process = shell.talk_to(f"{export}; {server.command()}", folder, self._log)
+        warm = shell.talk_to_warm(server.path, env, self._log) if server.is_kept_warm else None
+        self._process = warm or shell.talk_to(f"{export}; {server.command()}", folder, self._log)
         self._survey: BenchmarkInfo | None = None
         self._indices: dict[str, int] = {}
         self._server, self._extras = server, set[str]()  # the optional commands that it has
@@ -160,7 +172,8 @@ class PairedSession:
     def load(self, side: str, version: Version, logs: Path) -> None:
         self._move_log(logs)
         self.ready()
-        self._process.mount(self._shell.overlays(version.folder))
+        if isinstance(self._process, Process):
+            self._process.mount(self._shell.overlays(version.folder))
         self._modules[side] = module_of(self._name, version)
         self._order(f"load {side} {self._modules[side]}")
 
@@ -199,7 +212,10 @@ class PairedSession:
             for side in sides:
                 if side != YARDSTICK:
                     with self._shell.watch.timing(side):
-                        seconds = self._ask(f"time {side} {index}").get("seconds")
+                        reply = self._ask(f"time {side} {index}")
+                    seconds = reply.get("seconds")
+                    if isinstance(peak := reply.get("peak_bytes"), int):
+                        values.setdefault(PEAK_OF + side, {})[state] = peak
                 elif info.yardstick:
                     seconds = self._ask(f"yardstick {index}").get("seconds")
                     if seconds is None:
@@ -232,6 +248,10 @@ class PairedSession:
         order = f"{'profile' if can_mark else 'time'} {CANDIDATE} {self._index(state)}"
         command = self._server.fed(self._modules[side], order)
         return LaunchCommand(command, self._folder, isolated=True, marked=can_mark)
+
+    def request(self, command: str) -> dict[str, Any]:
+        """For an order that only autocuda's own server for a model knows."""
+        return self._ask(command)
 
     def timeline(self, side: str) -> None:
         """A server is not traced."""
@@ -288,7 +308,8 @@ class PairedSession:
                     f"the layout declares `{key}`, and the server's greeting does not offer it; "
                     "leave it out, or update the server as docs/paired-protocol.md says"
                 )
-        if unknown := [name for name in declared.without if name not in self._families]:
+        unknown = [name for name in declared.without if name not in self._families]
+        if unknown and not self._server.capture:
             raise self._failure(
                 f"`without` names {unknown[0]}, which is not among the server's families of "
                 f"inputs: {', '.join(self._families) or 'it has none'}"

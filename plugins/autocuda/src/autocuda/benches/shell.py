@@ -20,7 +20,7 @@ from autocuda.core.files import read_up_to, shorten
 from autocuda.core.git import LOCAL_VARIABLES
 from autocuda.core.machine import Machine
 from autocuda.core.overlay import Overlay
-from autocuda.core.process import MAX_OUTPUT_BYTES, Process
+from autocuda.core.process import MAX_OUTPUT_BYTES, Conversation, Process
 from autocuda.core.text import decode
 from autocuda.gpu.device import Gpu
 from autocuda.gpu.watch import GpuWatch
@@ -70,6 +70,16 @@ class Shell:
             talk=True,
             overlays=self.overlays(folder),
         )
+
+    def talk_to_warm(self, server: Path, env: dict[str, str], log: Path) -> Conversation | None:
+        """For one of autocuda's own servers, which need no slot's overlay."""
+        return self.machine.start_warm(server, self._for_a_server(server) | env, log)
+
+    def stand_by(self, server: Path, module: Path) -> None:
+        self.machine.stand_by(server, self._for_a_server(server), module)
+
+    def _for_a_server(self, server: Path) -> dict[str, str]:
+        return self._environment(Command(command=server.name), server.parent)
 
     def run(self, step: Step, copy: Path, log: Path, out: Path | None = None) -> Outcome:
         """Raises Failure unless it exits 0 in time, with output that its patterns accept."""

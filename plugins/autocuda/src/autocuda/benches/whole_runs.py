@@ -53,6 +53,9 @@ class WholeRunBench:
     def leave_out(self, families: Iterable[str]) -> None:
         """The project's own commands choose the inputs."""
 
+    def stand_by(self, version: Version) -> None:
+        """Each run is a process of its own."""
+
     def can_open_early(self) -> bool:
         return False
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 class FileLock:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self.descriptor: int | None = None
 
     def acquire(self, timeout: float = float("inf")) -> bool:
@@ -30,7 +30,7 @@ class FileLock:
 
     def is_taken(self) -> bool:
         """Whether anyone holds it. Two who ask at once do not take each other for the holder."""
-        if not self._path.exists():
+        if not self.path.exists():
             return False
         descriptor = self._open()
         try:
@@ -50,8 +50,8 @@ class FileLock:
         # Read-only, and first without O_CREAT, which /tmp refuses on another user's file.
         flags = os.O_RDONLY | os.O_NOFOLLOW
         with suppress(FileNotFoundError):
-            return os.open(self._path, flags)
-        descriptor = os.open(self._path, flags | os.O_CREAT)
+            return os.open(self.path, flags)
+        descriptor = os.open(self.path, flags | os.O_CREAT)
         with suppress(PermissionError):
             os.fchmod(descriptor, 0o444)
         return descriptor

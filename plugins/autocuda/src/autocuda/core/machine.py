@@ -5,17 +5,23 @@ from __future__ import annotations
 import os
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from autocuda.core.lock import FileLock
 from autocuda.core.overlay import Overlay
-from autocuda.core.process import Process
+from autocuda.core.process import Conversation, Process
+from autocuda.core.warm import Keeper, KeptProcess, idle_seconds
+
+Started = TypeVar("Started", bound=Conversation)
 
 
 class Machine:
     def __init__(self) -> None:
-        self._running: set[Process] = set()
+        self._running: set[Conversation] = set()
         self._halted = False
         self._lock = threading.Lock()
         self._card: FileLock | None = None
@@ -31,15 +37,35 @@ class Machine:
         overlays: Sequence[Overlay] = (),
     ) -> Process:
         """Starts a shell command. Its output goes to `log`; with `talk`, only its stderr does."""
+        return self._track(
+            lambda shared: Process(
+                command, folder, {**os.environ, **env}, log, talk, shared, overlays
+            ),
+            log,
+        )
+
+    def start_warm(self, server: Path, env: Mapping[str, str], log: Path) -> KeptProcess | None:
+        """Through the server's keeper. None if the user wants none, or a sandbox allows none."""
+        if idle_seconds(whole := {**os.environ, **env}):
+            with suppress(OSError):
+                return self._track(partial(KeptProcess, Keeper(server, whole), whole, log), log)
+        return None
+
+    def stand_by(self, server: Path, env: Mapping[str, str], module: Path) -> None:
+        """Once the card is free, a server loads this module and waits for the next command."""
+        if self._card and idle_seconds(whole := {**os.environ, **env}):
+            request = {"stand_by": str(module), "card": str(self._card.path)}
+            with suppress(OSError):
+                Keeper(server, whole).send(request, []).close()
+
+    def _track(self, start: Callable[[list[int]], Started], log: Path) -> Started:
         log.parent.mkdir(parents=True, exist_ok=True)
         with self._lock:
             if self._halted:
                 raise KeyboardInterrupt
             self._running = {process for process in self._running if not process.closed}
             lock = self._card.descriptor if self._card else None
-            shared = [] if lock is None else [lock]
-            process = Process(command, folder, {**os.environ, **env}, log, talk, shared, overlays)
-            self._running.add(process)
+            self._running.add(process := start([] if lock is None else [lock]))
         return process
 
     def reserve(self, gpu: str | None, timeout: float) -> bool:

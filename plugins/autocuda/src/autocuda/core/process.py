@@ -8,6 +8,7 @@ import signal
 import subprocess
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from uuid import uuid4
 
 from autocuda.core.overlay import Namespace, Overlay
 
+MARK = "AUTOCUDA_COMMAND_"
 MAX_LINE_BYTES = 1 << 20
 MAX_OUTPUT_BYTES = 256 << 20
 
@@ -31,7 +33,43 @@ done
 while grep -qs '^State:.[^ZX]' /proc/"$leader"/task/*/status; do sleep 0.02; done"""
 
 
-class Process:
+class Conversation(ABC):
+    """A process that answers each line with a line."""
+
+    def __init__(self, orders: IO[bytes] | None, replies: IO[bytes] | None) -> None:
+        self._input, self._output, self._unread = orders, replies, b""
+        self.closed = False
+
+    def ask(self, line: str | None, timeout: float) -> str:
+        assert self._input and self._output
+        if line is not None:
+            # A process that has died may have left its reason in the pipe.
+            with suppress(BrokenPipeError):
+                self._input.write(os.fsencode(line) + b"\n")
+        deadline = time.monotonic() + timeout
+        while b"\n" not in self._unread and len(self._unread) < MAX_LINE_BYTES:
+            left = max(0.0, deadline - time.monotonic())
+            if not select.select([self._output], [], [], left)[0]:
+                raise TimeoutError
+            chunk = os.read(self._output.fileno(), 65536)
+            if not chunk:
+                raise EOFError
+            self._unread += chunk
+        reply, _, self._unread = self._unread.partition(b"\n")
+        return reply.decode(errors="replace")
+
+    @abstractmethod
+    def wait(self, timeout: float) -> int:
+        """Its exit code. Raises TimeoutError."""
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    @abstractmethod
+    def close(self, wait: bool = True) -> None: ...
+
+
+class Process(Conversation):
     def __init__(
         self,
         command: str,
@@ -43,10 +81,9 @@ class Process:
         overlays: Sequence[Overlay] = (),
     ) -> None:
         self._namespace = namespace = Namespace(overlays) if overlays else None
-        self.closed = self._cut_short = False
+        self._cut_short = False
         self.seconds = 0.0
-        self._unread = b""
-        mark, output = f"AUTOCUDA_COMMAND_{uuid4().hex}", log.open("wb", buffering=0)
+        mark, output = f"{MARK}{uuid4().hex}", log.open("wb", buffering=0)
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, "autocuda-watchdog", f"{mark}=1"],
             cwd="/",
@@ -69,30 +106,13 @@ class Process:
             bufsize=0,
             start_new_session=True,
         )
+        super().__init__(self._child.stdin, self._child.stdout)
         if namespace:  # a fork of the referee takes milliseconds, which are not the command's
             self._began = time.perf_counter()
         printed = self._child.stderr or self._child.stdout
         assert self._watchdog.stdin and printed
         self._watchdog.stdin.write(b"%d\n" % self._child.pid)
-        self._copier = _Copier(printed, output)
-
-    def ask(self, line: str | None, timeout: float) -> str:
-        assert self._child.stdin and self._child.stdout
-        if line is not None:
-            # A process that has died may have left its reason in the pipe.
-            with suppress(BrokenPipeError):
-                self._child.stdin.write(os.fsencode(line) + b"\n")
-        deadline = time.monotonic() + timeout
-        while b"\n" not in self._unread and len(self._unread) < MAX_LINE_BYTES:
-            left = max(0.0, deadline - time.monotonic())
-            if not select.select([self._child.stdout], [], [], left)[0]:
-                raise TimeoutError
-            chunk = os.read(self._child.stdout.fileno(), 65536)
-            if not chunk:
-                raise EOFError
-            self._unread += chunk
-        reply, _, self._unread = self._unread.partition(b"\n")
-        return reply.decode(errors="replace")
+        self._copier = Copier(printed, output)
 
     def wait(self, timeout: float) -> int:
         # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
@@ -161,7 +181,7 @@ class Process:
                 os.killpg(self._child.pid, signal.SIGKILL)
 
 
-class _Copier:
+class Copier:
     """Copies a pipe into a log. One byte past the limit shows that the rest was dropped."""
 
     def __init__(self, pipe: IO[bytes], log: IO[bytes]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from autocuda.core.errors import Refusal
-from autocuda.records.machine import Clocks
+from autocuda.records.machine import Clocks, Environment
 
 # Bits of nvmlDeviceGetCurrentClocksEventReasons that mean the card is being held back.
 _IDLE, _POWER_CAP = 0x1, 0x4
@@ -218,3 +218,14 @@ def toolkit_version() -> str | None:
         return None
     found = re.search(r"V(\d+\.\d+\.\d+)", banner.stdout)
     return found[1] if found else None
+
+
+def environment_of(gpu: Gpu | None, others: int | None, toolkit: str | None) -> Environment:
+    return {
+        "gpu": gpu.name if gpu else None,
+        "uuid": gpu.uuid if gpu else None,
+        "driver": gpu.driver if gpu else None,
+        "clocks": gpu.clocks() if gpu else None,
+        "other_processes": others,
+        "toolkit": toolkit,
+    }

@@ -5,5 +5,6 @@
 
 TASK_FOLDER = "task"
 FACTS_FILE = "operator.json"
+IMPORTS_FILE = "imports.txt"  # the libraries that a keeper loads ahead
 HEADER_FILE = "task.h"
 PYTHON_SOLUTION, CUDA_SOLUTION = "solution.py", "solution.cu"

@@ -113,6 +113,13 @@ OPERATORS = {
 }
 
 
+def reference_of(name: str) -> str:
+    operator = OPERATORS[name]
+    body = textwrap.indent(textwrap.dedent(operator.body).strip(), "    ")
+    imports = "import torch\n\n\n" if "torch." in body else ""
+    return f"{imports}def run({', '.join(n for n in operator.shapes if n != 'y')}):\n{body}\n"
+
+
 def write_task(name: str, folder: Path, dtype: str = "bfloat16") -> Path:
     operator = OPERATORS[name]
     specs: dict[str, Any] = {
@@ -122,9 +129,7 @@ def write_task(name: str, folder: Path, dtype: str = "bfloat16") -> Path:
         for key, shape in operator.shapes.items()
     }
     outputs = {"y": specs.pop("y")}
-    body = textwrap.indent(textwrap.dedent(operator.body).strip(), "    ")
-    imports = "import torch\n\n\n" if "torch." in body else ""
-    reference = f"{imports}def run({', '.join(specs)}):\n{body}\n"
+    reference = reference_of(name)
     axes: dict[str, Any] = {axis: {"type": "var"} for axis in operator.workloads[0]}
     axes |= {axis: {"type": "const", "value": n} for axis, n in operator.constants.items()}
     definition = {"name": name, "description": operator.about, "axes": axes, "inputs": specs}

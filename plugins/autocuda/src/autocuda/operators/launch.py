@@ -1,5 +1,6 @@
 """Runs a module of `operators` in any Python: `python launch.py MODULE ARGUMENTS...`.
 
+One that opens with a dot lies beside `operators`, as `.models.pack` does.
 It brings in autocuda alone, and none of the packages that were installed beside it.
 """
 
@@ -15,4 +16,5 @@ if __name__ == "__main__":
     assert spec and spec.loader
     sys.modules["autocuda"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    runpy.run_module(f"autocuda.operators.{sys.argv.pop(1)}", run_name="__main__")
+    name = importlib.util.resolve_name(f".{sys.argv.pop(1)}", "autocuda.operators")
+    runpy.run_module(name, run_name="__main__")

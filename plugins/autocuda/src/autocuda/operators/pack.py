@@ -20,16 +20,17 @@ from autocuda.operators.python import command, with_torch
 from autocuda.operators.reading import read_task
 
 NVCC_FLAGS = "-std=c++17", "-O3"
+_LARGE_BYTES = 1 << 20
 
 
-def pack_server(out: Path, settings: dict[str, str]) -> None:
+def pack_server(out: Path, settings: dict[str, str], answers: str, *files: str) -> None:
     """A script, and beside it a copy of the task, which outlasts the build slot."""
-    read_task(Path(TASK_FOLDER))
     python, home = with_torch(settings.get("python")), out.with_name(f"{settings['name']}.operator")
     shutil.rmtree(home, ignore_errors=True)
     shutil.copytree(TASK_FOLDER, home / TASK_FOLDER, copy_function=_link_or_copy)
-    shutil.copy(FACTS_FILE, home)
-    words = command(python, "runtime.server", home, json.dumps(settings))
+    for name in files:
+        shutil.copy(name, home)
+    words = command(python, "runtime.server", answers, home, json.dumps(settings))
     out.write_text(f"#!/bin/sh\nexec {shlex.join(words)}\n")
     out.chmod(0o755)
 
@@ -38,12 +39,17 @@ def pack_module(out: Path, arch: str | None) -> None:
     if Path(CUDA_SOLUTION).exists():
         build_library(Path(CUDA_SOLUTION), out, arch)
         return
-    sources = {path.name: path.read_bytes() for path in sorted(Path().glob("*.py"))}
+    pack_sources(out, ["*.py"])
+
+
+def pack_sources(out: Path, patterns: list[str]) -> None:
+    paths = sorted(path for pattern in patterns for path in Path().glob(pattern))
+    sources = {path.as_posix(): path.read_bytes() for path in paths}
     if PYTHON_SOLUTION not in sources:
         raise Refusal(f"there is no {PYTHON_SOLUTION} and no {CUDA_SOLUTION}")
-    for name, source in sources.items():
+    for name in (name for name in sources if name.endswith(".py")):
         try:
-            compile(source, name, "exec")
+            compile(sources[name], name, "exec")
         except (SyntaxError, ValueError) as error:
             raise Refusal(
                 f"{name}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}"
@@ -66,7 +72,7 @@ def target_flag(arch: str) -> str:
 
 
 def _link_or_copy(source: str, target: str) -> None:
-    if source.endswith(".safetensors"):  # they can be large
+    if Path(source).stat().st_size > _LARGE_BYTES:
         with suppress(OSError):
             return os.link(os.path.realpath(source), target)
     shutil.copy(source, target)
@@ -77,7 +83,9 @@ if __name__ == "__main__":
     half, target, argument = sys.argv[1:]
     try:
         if half == "server":
-            pack_server(Path(target), json.loads(argument))
+            read_task(Path(TASK_FOLDER))
+            answers = "autocuda.operators.runtime.requests"
+            pack_server(Path(target), json.loads(argument), answers, FACTS_FILE)
         else:
             pack_module(Path(target), argument or None)
     except Refusal as problem:

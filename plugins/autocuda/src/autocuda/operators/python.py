@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from autocuda.core.errors import Refusal
+from autocuda.core.text import decode, one_line
 
 LAUNCHER = Path(__file__).with_name("launch.py")
 
@@ -31,3 +35,25 @@ def with_torch(wanted: str | None = None) -> str:
 
 def command(python: str, module: str, *arguments: str | Path) -> list[str]:
     return [python, str(LAUNCHER), module, *map(str, arguments)]
+
+
+def answer_of(
+    python: str,
+    module: str,
+    *arguments: str | Path,
+    what: str,
+    advice: str = "Correct it",
+    timeout: float | None = None,
+) -> Any:
+    """The JSON on the last line that it prints, if any. Its last error is a refusal of `what`."""
+    try:
+        words = command(python, module, *arguments)
+        done = subprocess.run(words, capture_output=True, timeout=timeout, check=False)
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"{what} took over {timeout:g} s to load. {advice}.") from None
+    if done.returncode:
+        why = next(reversed(decode(done.stderr).strip().splitlines()), f"exit {done.returncode}")
+        raise Refusal(f"{what}: {one_line(why)[:400].rstrip('.')}. {advice}.")
+    with suppress(ValueError):
+        return json.loads(done.stdout.rstrip().rpartition(b"\n")[2])
+    return None

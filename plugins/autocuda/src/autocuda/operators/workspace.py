@@ -6,7 +6,6 @@ import ast
 import json
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +13,12 @@ from pathlib import Path
 
 from autocuda.core.errors import Refusal
 from autocuda.core.paths import LAYOUT_FILE
-from autocuda.core.text import decode, one_line, printable
+from autocuda.core.text import one_line, printable
 from autocuda.languages import Language
 from autocuda.operators import CUDA_SOLUTION, FACTS_FILE, HEADER_FILE, PYTHON_SOLUTION, TASK_FOLDER
 from autocuda.operators.builtin import OPERATORS, write_task
 from autocuda.operators.facts import TaskFacts
-from autocuda.operators.python import command, with_torch
+from autocuda.operators.python import answer_of, with_torch
 from autocuda.operators.reading import read_task
 from autocuda.operators.task import DTYPES, Task
 
@@ -68,7 +67,8 @@ def write_workspace(task: Task, folder: Path, language: Language, built_in: bool
     for name, source in task.files.items():
         (folder / TASK_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / TASK_FOLDER / name)
-    _describe(python, folder, next(iter(task.files.values())))
+    what, paths = str(next(iter(task.files.values()))), (folder / TASK_FOLDER, folder / FACTS_FILE)
+    answer_of(python, "runtime.describe", *paths, what=what, timeout=_DESCRIBING_SECONDS)
     first = _first_model(task.reference) if task.is_model else task.reference
     files = {PYTHON_SOLUTION: first, ".gitignore": "__pycache__/\n*.safetensors\n"}
     if not language.is_python:
@@ -85,7 +85,11 @@ def write_workspace(task: Task, folder: Path, language: Language, built_in: bool
 
 
 def _first_model(reference: str) -> str:
-    """Without the functions that make inputs, which are the task's and are never called here."""
+    return re.sub(r"\bModel\b", "ModelNew", without_input_makers(reference))
+
+
+def without_input_makers(reference: str) -> str:
+    """Those functions are the task's, and are never called in a solution."""
     lines = re.split(r"(?<=\n)", reference)
     for node in reversed(ast.parse(reference).body):
         if not isinstance(node, ast.FunctionDef) or node.name not in _INPUT_MAKERS:
@@ -93,22 +97,15 @@ def _first_model(reference: str) -> str:
         if len(re.findall(rf"\b{node.name}\b", reference)) == 1:
             first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             del lines[first - 1 : node.end_lineno]
-    return re.sub(r"\bModel\b", "ModelNew", "".join(lines)).rstrip() + "\n"
+    return "".join(lines).rstrip() + "\n"
 
 
 def benchmark_name(task: Task) -> str:
-    return re.sub(r"[^\w.+-]+", "_", task.name, flags=re.ASCII).lstrip(".+-")[:64] or "operator"
+    return as_benchmark_name(task.name)
 
 
-def _describe(python: str, folder: Path, source: Path) -> None:
-    words = command(python, "runtime.describe", folder / TASK_FOLDER, folder / FACTS_FILE)
-    try:
-        done = subprocess.run(words, capture_output=True, timeout=_DESCRIBING_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        raise Refusal(f"{source} took over {_DESCRIBING_SECONDS} s to load. Correct it.") from None
-    if done.returncode:
-        why = next(reversed(decode(done.stderr).strip().splitlines()), f"exit {done.returncode}")
-        raise Refusal(f"{source}: {one_line(why)[:400].rstrip('.')}. Correct it.")
+def as_benchmark_name(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", text, flags=re.ASCII).lstrip(".+-")[:64] or "operator"
 
 
 def _layout(task: Task, language: Language, data: list[str], built_in: bool) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from autocuda.gpu.watch import Disturbed
-from autocuda.records.machine import Environment
 from autocuda.referee.runner import BenchRunner
 
 ATTEMPTS = 3
@@ -60,14 +59,3 @@ def wait_for_free_gpu(runner: BenchRunner) -> None:
         except Disturbed as why:
             if time.monotonic() >= deadline:
                 raise Disturbed(f"{why}, and went on for {timeout:g} s") from None
-
-
-def machine_notes(environment: Environment) -> list[str]:
-    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
-    notes = []
-    if others := environment["other_processes"]:
-        notes.append(f"other processes held a context on the GPU ({others})")
-    causes = clocks["throttled_by"] or [] if (clocks := environment["clocks"]) else []
-    if causes := [cause for cause in causes if cause != "power cap"]:
-        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
-    return notes

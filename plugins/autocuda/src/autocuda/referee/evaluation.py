@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from autocuda.benches.bench import Session
-from autocuda.benches.capture.store import captures_in
+from autocuda.benches.capture.store import captures_to_try
 from autocuda.benches.kinds import abilities
 from autocuda.build.builder import Build
 from autocuda.build.hotspots import stored_hotspots
@@ -15,9 +15,10 @@ from autocuda.build.text_changes import changes_code
 from autocuda.core.errors import Failure, name_some
 from autocuda.core.progress import stopwatch
 from autocuda.gpu.watch import Disturbed
+from autocuda.records.machine import machine_notes
 from autocuda.records.samples import CANDIDATE, INCUMBENT, BenchmarkInfo
 from autocuda.records.verdict import Verdict
-from autocuda.referee.conditions import machine_notes, undisturbed
+from autocuda.referee.conditions import undisturbed
 from autocuda.referee.edit_rules import broken_rule, why_no_simpler
 from autocuda.referee.rules import Decision, Deficits, Rules
 from autocuda.referee.runner import BenchRunner
@@ -34,17 +35,19 @@ def evaluate(
     deficits: Deficits | None = None,
     simplify: bool = False,
     measure: bool = False,
+    capture: str | None = None,
 ) -> Verdict:
     """It builds both trees, unless `build_ahead` has. The runner may be used again afterwards.
 
     `deficits` says how far the base's states are behind their best. With `simplify` a smaller
     source needs no gain, and with `measure` a candidate is timed even if its code is the base's.
+    It must first win on the `capture`, if one is named.
     """
     evaluation = _Evaluation(base, candidate, runner, deficits or {}, simplify, measure)
     verdict = evaluation.verdict
     runner.removed.clear()
     try:
-        decision = evaluation.decide()
+        decision = evaluation.decide(capture)
         verdict.status, verdict.reason = decision.status, decision.reason
     except Failure as failure:
         verdict.fail(failure)
@@ -101,7 +104,7 @@ class _Evaluation:
         self._step = partial(stopwatch, self.verdict.seconds)
         self._sessions: Sessions = []  # those that were opened last
 
-    def decide(self) -> Decision:
+    def decide(self, named: str | None) -> Decision:
         """Raises Failure and Disturbed."""
         base, candidate, runner = self._base, self._candidate, self._runner
         self._build()
@@ -118,11 +121,11 @@ class _Evaluation:
         if self.verdict.binary["identical"] and not self._must_time:
             return Decision("unchanged", difference.why_identical())
 
-        if not self._must_time and (captures := captures_in(runner.repo.root, runner.layout)):
+        if captures := captures_to_try(runner.repo.root, runner.layout, named, self._must_time):
             from autocuda.referee.screening import screen  # slow to load
 
             with self._step("capture"):
-                if against := screen(captures, base, candidate, runner, self.verdict):
+                if against := screen(captures, bool(named), base, candidate, runner, self.verdict):
                     return against
 
         names = [benchmark.name for benchmark in benchmarks]

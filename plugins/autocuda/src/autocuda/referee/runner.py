@@ -20,11 +20,13 @@ from autocuda.build.original import OriginalBuilds
 from autocuda.build.run_data import RunData
 from autocuda.build.slots import Slot, Slots
 from autocuda.core.errors import Failure, name_some
+from autocuda.core.futures import results_of
 from autocuda.core.git import Repository
 from autocuda.core.machine import Machine
 from autocuda.core.progress import Progress
+from autocuda.core.warm import standing_by
 from autocuda.gpu.ceilings import NoCeilings, ceilings_of
-from autocuda.gpu.device import Gpu, toolkit_version
+from autocuda.gpu.device import Gpu, environment_of, toolkit_version
 from autocuda.gpu.watch import GpuWatch
 from autocuda.project.layout import Layout
 from autocuda.records.events import SlotSources, benchmarks_of, has_started
@@ -147,8 +149,7 @@ class BenchRunner:
                     import_module("elftools.elf.elffile")
                 if will_measure:
                     import_module("autocuda.build.binary_diff")
-                for job in jobs:
-                    job.result()
+                results_of(jobs)
             except BaseException:
                 self.shell.machine.halt()
                 raise
@@ -304,6 +305,11 @@ class BenchRunner:
         self.hold_gpu()
         self._waiting += [(name, self._benches[name].open(timeout)) for _ in range(count)]
 
+    def stand_by(self, build: Build) -> None:
+        """Keeps this version loaded for the next command, where a bench can."""
+        for bench in self._benches.values() if build.slot and not build.failure else ():
+            bench.stand_by(build.version)
+
     def has_spare(self) -> bool:
         return bool(self._waiting)
 
@@ -343,25 +349,20 @@ class BenchRunner:
 
     def environment(self) -> Environment:
         """The machine as it is now; ask straight after measuring, while the clocks are still up."""
-        gpu = self.gpu
-        return {
-            "gpu": gpu.name if gpu else None,
-            "uuid": gpu.uuid if gpu else None,
-            "driver": gpu.driver if gpu else None,
-            "clocks": gpu.clocks() if gpu else None,
-            "other_processes": self._others,
-            "toolkit": self._toolkit,
-        }
+        return environment_of(self.gpu, self._others, self._toolkit)
 
     def _take_gpu(self, timeout: float) -> bool:
         if not self.shell.machine.reserve(self.gpu.uuid if self.gpu else None, timeout):
             return False
         if self.gpu and self._others is None and not self._waiting and not self._used:
-            self._others = self.gpu.compute_processes()
+            listed = self.gpu.compute_processes()
+            self._others = listed and max(0, listed - standing_by(self.slots.shared(self.gpu)))
             self.shell.watch.begin()
         return True
 
     def _open_spares(self, name: str, count: int) -> None:
+        # A keeper forks a server in an instant, and a second one would hold a second model.
+        count = 1 if self._benches[name].abilities.runs_pytorch else count
         missing = count - sum(owner == name for owner, _ in self._waiting)
         self._waiting += [(name, self._benches[name].open()) for _ in range(missing)]
 

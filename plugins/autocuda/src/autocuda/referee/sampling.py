@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean, median
 
-from autocuda.records.figures import Speedup, StateTiming, TimingSummary
+from autocuda.records.figures import Speedup, StateTiming, TimingSummary, add_peaks
 from autocuda.records.limits import Limits
-from autocuda.records.samples import CANDIDATE, INCUMBENT, YARDSTICK, BenchmarkInfo, Round
+from autocuda.records.samples import CANDIDATE, INCUMBENT, PEAK_OF, YARDSTICK, BenchmarkInfo, Round
 from autocuda.referee.estimate import Estimate, Evidence, gain_in_means, weigh
 from autocuda.referee.rules import ALPHA, FIRST_STAGE_CAUTION, Decision, Rules
 from autocuda.referee.slow_runs import SlowRuns, Times, is_suspect, own_slow_runs
@@ -164,6 +164,7 @@ class Samples:
                 "speedup": gain["speedup"],
                 "interval": gain["interval"],
             }
+        add_peaks(states, *(self.typical(PEAK_OF + side) for side in (INCUMBENT, CANDIDATE)))
         if yardstick := self.typical(YARDSTICK):
             usual = self.typical(CANDIDATE)
             for state, estimate in self.usual(YARDSTICK).states.items():

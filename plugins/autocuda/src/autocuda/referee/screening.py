@@ -1,4 +1,4 @@
-"""Tries an edit to one kernel on its capture, so that only a winner costs whole runs."""
+"""Tries an edit to one kernel or module on its capture, so that only a winner costs whole runs."""
 
 from __future__ import annotations
 
@@ -16,22 +16,31 @@ from autocuda.referee.sampling import PAIRED_CHECKPOINTS, SequentialTest
 
 
 def screen(
-    captures: list[Capture], base: Build, candidate: Build, runner: BenchRunner, verdict: Verdict
+    captures: list[Capture],
+    is_named: bool,
+    base: Build,
+    candidate: Build,
+    runner: BenchRunner,
+    verdict: Verdict,
 ) -> Decision | None:
     """The decision against the candidate, or None if whole runs must judge it. Raises Failure."""
     assert verdict.binary
     trees, has_new_code = (base.tree, candidate.tree), bool(verdict.binary["changed"])
+    repo, layout = runner.repo, runner.layout
     if not (
-        capture := capture_for_edit(captures, runner.repo, runner.layout, trees, verdict.binary)
+        capture := captures[0]
+        if is_named
+        else capture_for_edit(captures, repo, layout, trees, verdict.binary)
     ):
         return None
     on_it = f"on the capture of {capture.kernel}"
     runner.progress(f"judging it {on_it}")
     sides = {INCUMBENT: base.version, CANDIDATE: candidate.version}
     session = runner.open_capture(capture, sides, candidate.logs)
-    assert isinstance(session, CaptureSession)
     try:
-        if why := session.why_it_cannot_judge(has_new_code):
+        if isinstance(session, CaptureSession) and (
+            why := session.why_it_cannot_judge(has_new_code)
+        ):
             verdict.notes.append(f"it was not judged {on_it}, as {why}")
             return None
         session.validate(CANDIDATE)
@@ -43,8 +52,10 @@ def screen(
         raise Failure(failure.status, f"{on_it}, {failure.reason}", failure.log) from None
     finally:
         runner.close_sessions(wait=False)
-    [state] = test.stages[-1].summary()["states"].values()
-    before, after = quantities([state["before"], state["after"]], "s")
+    states = test.stages[-1].summary()["states"].values()
+    before, after = quantities(
+        [sum(e["before"] for e in states), sum(e["after"] for e in states)], "s"
+    )
     if not decision.is_keep:
         verdict.notes.append("`trial --measure` judges an edit by whole runs alone")
         return Decision(decision.status, f"{on_it}, {decision.reason} ({before} to {after})")

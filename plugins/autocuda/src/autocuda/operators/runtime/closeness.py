@@ -16,6 +16,7 @@ import torch
 from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.effects import GRADIENT, Effect, Effects
 from autocuda.operators.runtime.errors import (
+    DECLARED_EPSILON,
     FEW,
     SINGLE,
     ErrorScale,
@@ -35,7 +36,6 @@ from autocuda.operators.runtime.precise import run_precisely
 from autocuda.operators.runtime.standard import DISAGREES, Standard, finite
 from autocuda.operators.runtime.tracing import Trace
 
-_DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 _NUDGE = 4  # in ε. It is eight roundings, so that it flips whatever a rounding can
 _CHECKPOINTS = (2, 4, 8, 16)  # the numbers of nudged runs after which the error is judged again
 _ROUNDS_WITH_TIES = 6
@@ -55,10 +55,10 @@ class ValueComparison:
         self._standard, self._problem = standard, standard.problem
         self._case, self._seed, self._want = case, seed, want
         self._declared, self._outliers = self._problem.declared, standard.outliers
-        self._lowered = 2 * _DECLARED_EPSILON.get(self._declared.precision or "", 0)
+        self._lowered = 2 * DECLARED_EPSILON.get(self._declared.precision or "", 0)
         if self._declared.tolerance and (own := self._problem.tolerance(case.workload, 2)):
             # Its absolute part means nothing at another scale, and lets zeros pass a softmax.
-            self._lowered = min(0.05, max(2 * _DECLARED_EPSILON["bfloat16"], 2 * own.max_rtol))
+            self._lowered = min(0.05, max(2 * DECLARED_EPSILON["bfloat16"], 2 * own.max_rtol))
             self._outliers = min(0.5, max(self._outliers, 1 - own.required_matched_ratio))
 
     def difference(self, name: str, ours: Effect, theirs: Effect) -> str | None:

@@ -12,6 +12,7 @@ from autocuda.operators.task import Tolerance
 
 FEW = 64  # with fewer elements, an error is one draw and no average
 SINGLE = float(torch.finfo(torch.float32).eps)
+DECLARED_EPSILON = {"tf32": 2**-10, "float16": 2**-10, "bfloat16": 2**-7}
 
 _TIMES = 4
 """How many times as far off as the reference a candidate may be; its worst element, twice."""

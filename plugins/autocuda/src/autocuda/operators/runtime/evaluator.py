@@ -23,7 +23,13 @@ from autocuda.operators.runtime.nesting import identical, tensors_in
 from autocuda.operators.runtime.problem import Entry, Problem
 from autocuda.operators.runtime.standard import Standard
 from autocuda.operators.runtime.subject import Implementation, as_the_reference
-from autocuda.operators.runtime.timer import GpuTimer, HostTimer, Stopwatch, time_the_host
+from autocuda.operators.runtime.timer import (
+    GpuTimer,
+    HostTimer,
+    Stopwatch,
+    synchronize,
+    time_the_host,
+)
 from autocuda.operators.runtime.tracing import Trace
 from autocuda.operators.task import Workload
 
@@ -43,7 +49,7 @@ class Evaluator:
 
     def __init__(self, problem: Problem, outliers: float = 0, counts_the_host: bool = True) -> None:
         self.problem, self.standard = problem, Standard(problem, outliers)
-        self.guard, self._memory = Guard(problem), Memory()
+        self.guard, self._memory = Guard.of_an_operator(problem), Memory()
         self.source = CaseSource(problem, as_the_reference(problem, problem.reference))
         self._timer = GpuTimer() if problem.device == "cuda" else HostTimer()
         self._counts_the_host = counts_the_host and not problem.declared.graph
@@ -108,7 +114,7 @@ class Evaluator:
         except (WrongResult, BrokenRule, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            if case.may_refuse and _gpu_survives():
+            if case.may_refuse and gpu_survives():
                 return False
             raise WrongResult(
                 f"it raises an error, and the reference does not: {described(error)}"
@@ -212,11 +218,10 @@ class Evaluator:
         self._memory.require_own(got, want)
 
 
-def _gpu_survives() -> bool:
+def gpu_survives() -> bool:
     """A fault in a kernel is no refusal."""
     try:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        synchronize()
     except RuntimeError:
         return False
     return True

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
@@ -19,6 +19,7 @@ from autocuda.operators.runtime.faults import BrokenRule
 from autocuda.operators.runtime.problem import Entry, Problem
 
 _CALLS_THE_REFERENCE = "it calls the reference"
+_JUDGES = "autocuda.operators.", "autocuda.models."
 _DYNAMO = "torch._dynamo"
 _BACKEND_FLAGS = (
     *("cudnn.allow_tf32", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"),
@@ -29,26 +30,38 @@ _BACKEND_FLAGS = (
 
 
 class Guard:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, reference: Any, task_files: Iterable[str], also: Iterable[Any] = ()) -> None:
+        """`also` has further modules and classes whose functions must stay."""
         self._inside, self._offence = False, ""
-        self._task_files = {PurePath(name).name for name in problem.task.files} | {"reference.py"}
-        own = [
-            module for name, module in sys.modules.items() if name.startswith("autocuda.operators.")
-        ]
+        self._task_files = {PurePath(name).name for name in task_files}
+        own = [module for name, module in sys.modules.items() if name.startswith(_JUDGES)]
         classes = [
             each for module in own for each in vars(module).values() if isinstance(each, type)
         ]
-        layers: Any = getattr(problem.reference, "modules", list)()
+        layers: Any = getattr(reference, "modules", list)()
         classes += {type(each) for each in layers} - {torch.nn.Module}
         watched = [
             *(time, torch, torch.cuda, torch.linalg, torch.nn.functional),
-            *(torch.Tensor, torch.cuda.Event, torch.cuda.Stream, *own, *classes),
+            *(torch.Tensor, torch.cuda.Event, torch.cuda.Stream, *own, *classes, *also),
         ]
         self._watched = list({id(each): each for each in watched}.values())
         self._spaces = [vars(each).copy() for each in self._watched]
         self._overrides = _overrides()
-        problem.watch_reference(self._note_call)
         sys.addaudithook(self._hear)
+
+    @classmethod
+    def of_an_operator(cls, problem: Problem) -> Guard:
+        guard = cls(problem.reference, [*problem.task.files, "reference.py"])
+        problem.watch_reference(guard._note_call)
+        return guard
+
+    @classmethod
+    def of_a_model(cls, model: Any) -> Guard:
+        """A patched class or function would change the reference, and the user's other models."""
+        classes = {base for each in model.modules() for base in type(each).__mro__[:-1]}
+        classes -= {torch.nn.Module}  # whose methods torch.compile wraps
+        modules = filter(None, (sys.modules.get(each.__module__) for each in classes))
+        return cls(model, [], [*classes, *modules])
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -129,7 +142,8 @@ def _is_foreign(threads: list[threading.Thread]) -> bool:
 
 def _overrides() -> set[str]:
     """The kernels of PyTorch's own operators that Python code has replaced."""
-    keys = (each.split("/") for each in torch.library._impls)
+    of_vmap = _flag(torch, "_functorch.predispatch.VMAP_DECOMPOSITIONS_LIB._op_impls") or set()
+    keys = (each.split("/") for each in torch.library._impls - of_vmap)  # its first call adds those
     return {f"{key[0]}::{key[1]}" for key in keys if key[0] == "aten" and key[2] != "Meta"}
 
 

@@ -5,11 +5,17 @@ from __future__ import annotations
 import ctypes
 import gc
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from autocuda.core.warm import KEEPER_VARIABLE
+from autocuda.operators import IMPORTS_FILE, TASK_FOLDER
+
+_IMPORTS_NOTHING, _NOT_INITIALISED = "AUTOCUDA_IMPORTS_NOTHING", 3
 
 
 def keep_bytecode(folder: Path) -> None:
@@ -50,6 +56,29 @@ def preload() -> Iterator[None]:
             if context.result():
                 # This compiles a helper in C, once for each cache.
                 importlib.import_module("triton.runtime").driver.active.get_current_target()
+
+
+def import_for_forks(answers: str, home: Path, keeper: str) -> None:
+    """Loads what a server will need, but for CUDA, which no fork could then use.
+
+    A failure is left for the server to meet. If some import starts CUDA, this process starts anew,
+    and imports nothing.
+    """
+    if os.environ.get(_IMPORTS_NOTHING):
+        return
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    listed = home / TASK_FOLDER / IMPORTS_FILE
+    with sparing_collections():
+        for name in [answers, *(listed.read_text().split() if listed.exists() else ())]:
+            with suppress(Exception):
+                importlib.import_module(name)
+        if driver := _driver():
+            with suppress(Exception):
+                importlib.import_module("triton.runtime.cache").triton_key()
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    if driver and driver.cuCtxGetCurrent(ctypes.byref(ctypes.c_void_p())) != _NOT_INITIALISED:
+        env = os.environ | {_IMPORTS_NOTHING: "1", KEEPER_VARIABLE: keeper}
+        os.execve(sys.executable, sys.orig_argv, env)
 
 
 def _driver() -> ctypes.CDLL | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from autocuda.operators.runtime.case import Case
 from autocuda.operators.runtime.evaluator import Evaluator
 from autocuda.operators.runtime.families import FAMILIES, mixtures
 from autocuda.operators.runtime.faults import BadTask
+from autocuda.operators.runtime.matching import match
 from autocuda.operators.runtime.nesting import relocated
 from autocuda.operators.runtime.problem import Declared, Entry, Problem, prepare_torch
 from autocuda.operators.runtime.remarks import remarks
@@ -57,6 +59,11 @@ class Server:
             "states": self._facts.states(self._task, self._problem.declared.precision),
         }
 
+    def stand_by(self, module: Path) -> None:
+        solution = self._load(module)
+        for workload in self._task.workloads:
+            self._evaluator.time(solution, workload)
+
     def answer(self, line: str) -> Reply:
         command, _, rest = line.rstrip("\n").partition(" ")
         self.context, evaluator = "", self._evaluator
@@ -67,6 +74,8 @@ class Server:
             return {
                 "seconds": min(evaluator.time_unchecked(peer, workload) for peer in self._peers)
             }
+        if command == "fit":
+            return match(self._problem, **json.loads(Path(rest).read_bytes()))
         side, _, rest = rest.partition(" ")
         if command == "load":
             self._solutions[side] = self._load(Path(rest))

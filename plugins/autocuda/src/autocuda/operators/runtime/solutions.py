@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import copy
 import ctypes
-import importlib.util
 import json
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +17,7 @@ from typing import Any
 import torch
 
 from autocuda.operators import PYTHON_SOLUTION
+from autocuda.operators.runtime.importing import import_apart
 from autocuda.operators.runtime.inputs import torch_dtype
 from autocuda.operators.runtime.nesting import Tensor, is_tensor
 from autocuda.operators.runtime.problem import Entry, Problem
@@ -29,31 +28,36 @@ _DEFINES = re.compile(
     r"""(?:custom_op|triton_op|define|Library)\(\s*(?:\w+\s*=\s*)?f?["'](\w+)(?:::|["'])"""
 )
 _PYTORCHS_NAMESPACES = frozenset({"aten", "prim", "prims", "inductor", "quantized", "triton"})
+_LIBRARY = "solution.so"
 _NAMESPACES: set[str] = set()  # those that a loaded version has taken
 
 
-def load_module(path: Path, problem: Problem, signature: Signature, home: Path) -> Implementation:
-    """What `pack` built. It is unpacked under a name of its own, which no other version has."""
+def unpacked(path: Path, home: Path) -> Path:
+    """What `pack` built, in a folder of its own, whose name no other version has."""
     data = path.read_bytes()
-    folder = home / "solutions" / sha256(data).hexdigest()[:16]
-    is_library = data.startswith(b"\x7fELF")
-    files = {"solution.so": data}
-    if not is_library:
+    folder, files = home / "solutions" / sha256(data).hexdigest()[:16], {_LIBRARY: data}
+    if not data.startswith(b"\x7fELF"):
         texts = _in_own_namespaces(json.loads(data), folder.name)
         files = {name: text.encode("latin-1") for name, text in texts.items()}
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if not (folder / name).exists() or (folder / name).read_bytes() != content:
             (folder / name).write_bytes(content)
-    if is_library:
+    return folder
+
+
+def load_module(path: Path, problem: Problem, signature: Signature, home: Path) -> Implementation:
+    if (library := (folder := unpacked(path, home)) / _LIBRARY).exists():
         model = copy.deepcopy(problem.reference) if problem.task.is_model else None
-        return _CudaImplementation(CudaSolution(folder / "solution.so", signature, model), model)
-    before = set(torch.library._defs)
-    with _imported(folder / PYTHON_SOLUTION, problem) as defined:
+        return _CudaImplementation(CudaSolution(library, signature, model), model)
+    with imported(folder / PYTHON_SOLUTION, _entry_of(problem)) as defined:
         entry = problem.model(defined) if problem.task.is_model else defined
-    _NAMESPACES.update(each.partition("::")[0] for each in torch.library._defs - before)
-    code = [decode_source(content) for name, content in files.items() if name.endswith(".py")]
+    code = [decode_source(each.read_bytes()) for each in sorted(folder.glob("*.py"))]
     return Implementation(entry, construct=partial(problem.model, defined), code=code)
+
+
+def _entry_of(problem: Problem) -> str:
+    return "ModelNew" if problem.task.is_model else "run"
 
 
 def _in_own_namespaces(texts: Mapping[str, str], suffix: str) -> dict[str, str]:
@@ -70,29 +74,19 @@ def _in_own_namespaces(texts: Mapping[str, str], suffix: str) -> dict[str, str]:
 
 
 def load_python(path: Path, problem: Problem) -> Entry:
-    with _imported(path, problem) as defined:
+    with imported(path, _entry_of(problem)) as defined:
         entry: Entry = problem.model(defined) if problem.task.is_model else defined
         return entry
 
 
 @contextmanager
-def _imported(path: Path, problem: Problem) -> Iterator[Any]:
-    name = f"solution_{sha256(bytes(path)).hexdigest()[:16]}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))
-    try:
-        spec.loader.exec_module(module)
-        wanted = "ModelNew" if problem.task.is_model else "run"
+def imported(path: Path, wanted: str) -> Iterator[Any]:
+    before = set(torch.library._defs)
+    with import_apart(path) as module:
         if not callable(entry := getattr(module, wanted, None)):
             raise RuntimeError(f"{PYTHON_SOLUTION} does not define {wanted}")
         yield entry
-    finally:  # the files beside it are this version's alone
-        sys.path.remove(str(path.parent))
-        for beside in path.parent.glob("*.py"):
-            if getattr(sys.modules.get(beside.stem), "__file__", None) == str(beside):
-                del sys.modules[beside.stem]
+    _NAMESPACES.update(each.partition("::")[0] for each in torch.library._defs - before)
 
 
 class CudaSolution:

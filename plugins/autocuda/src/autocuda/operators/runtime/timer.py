@@ -40,11 +40,15 @@ class Stopwatch:
         return arguments, returned
 
 
+def synchronize() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def time_the_host(prepare: Prepare, call: Entry, once: bool = True) -> Timed:
     """The host's mean time in a stream of calls, whose length varies so that none can fit it."""
     arguments, clock = prepare(), time.perf_counter
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+    synchronize()
     began = clock()
     returned = call(*arguments)
     seconds = clock() - began

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from autocuda.operators.task import Workload
 
 _LONG_RUN, _LONGEST_RUN, _SMALL_BYTES = 20, 300, 16 << 20
 _POWERS = range(11, 58)  # of 4/3, from 23 to 13 million
-_RUN_SECONDS, _TIMED_CALLS = 1.5, 3
+_RUN_SECONDS, _TIMED_CALLS = 1.5, 5
 _MOST_COUNTERS, _MOST_LIMITS = 3, 4
 
 
@@ -72,10 +73,11 @@ def two_calls(source: CaseSource, workload: Workload) -> list[Case]:
 
 def long_run(source: CaseSource, counts: list[int]) -> Iterator[Case]:
     """Twice the most calls that the code counts, or what time allows, on values that drift."""
-    workload, began = source.problem.smallest, time.perf_counter()
-    for _ in range(_TIMED_CALLS):
+    workload, each = source.problem.smallest, math.inf
+    for _ in range(_TIMED_CALLS):  # the quickest counts, or one pause would cut the check short
+        began = time.perf_counter()
         source.expected(Case(workload, inputs := source.draw(workload)), 0)
-    each = (time.perf_counter() - began) / _TIMED_CALLS
+        each = min(each, time.perf_counter() - began)
     size = sum(tensor.nbytes for tensor in tensors_in(inputs)) or 1
     is_hidden = source.unsaved_state  # `near` ages the rest
     most = min(
