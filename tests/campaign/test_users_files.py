@@ -200,8 +200,13 @@ def test_a_trial_names_the_files_that_it_adds_and_says_how_to_add_one(toy):
     toy.start()
     toy.write({"parts/tiny.yaml": "", "parts/mine.tex": ""})
     assert "`git add` includes it" in toy.refusal("trial", "-m", "x")
+    toy.write({"parts/table.bin": "\0"})
     toy.git("add", "parts")
-    assert "the edit adds parts/tiny.yaml" in toy.trial("small=5")["notes"]
+    adds, binary, staged = toy.trial("small=5")["notes"]
+    assert adds == "the edit adds parts/tiny.yaml"
+    assert (
+        "not text were left out: parts/table.bin" in binary and "staged: parts/mine.tex" in staged
+    )
 
 
 def test_what_commands_rewrite_is_the_users_unless_it_is_code(tmp_path):

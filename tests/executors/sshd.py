@@ -41,11 +41,12 @@ class Sshd:
         (self.home / ".profile").write_text(f"echo Welcome\nexport PATH={shlex.quote(path)}\n")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
+        own = f"HOME={self.home}", f"TMPDIR={os.environ['TMPDIR']}", "OPENBLAS_NUM_THREADS=1"
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\n"
             f"HostKey {quoted(folder / 'host_key')}\n"
             f"AuthorizedKeysFile {quoted(folder / 'authorized_keys')}\n"
-            f"SetEnv {quoted(f'HOME={self.home}')} OPENBLAS_NUM_THREADS=1\n"
+            f"SetEnv {' '.join(map(quoted, own))}\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPermitUserRC no\n"
             "PasswordAuthentication no\nKbdInteractiveAuthentication no\n"
         )

@@ -3,6 +3,7 @@
 from autocuda.benches.application import ApplicationBench
 from autocuda.benches.bench import Abilities, Bench
 from autocuda.benches.capture import CaptureBench
+from autocuda.benches.model import ModelBench
 from autocuda.benches.operator import OperatorBench
 from autocuda.benches.paired import PairedBench
 from autocuda.benches.whole_runs import WholeRunBench
@@ -11,6 +12,7 @@ from autocuda.project.layout import Benchmark, Layout
 
 # By the layout's key that selects each. The first that a benchmark has decides.
 KINDS: dict[str, type[Bench]] = {
+    "model": ModelBench,
     "operator": OperatorBench,
     "paired": PairedBench,
     "capture": CaptureBench,

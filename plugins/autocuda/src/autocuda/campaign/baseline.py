@@ -20,11 +20,10 @@ from autocuda.gpu.roofline import ceilings_for, roofline_notes
 from autocuda.project.layout import Layout
 from autocuda.project.work import Work
 from autocuda.records.events import Judgement
-from autocuda.records.figures import States, StateTiming
+from autocuda.records.figures import States, StateTiming, add_peaks
 from autocuda.records.hotspots import Breakdown
-from autocuda.records.machine import Environment
-from autocuda.records.samples import CANDIDATE, INCUMBENT, YARDSTICK, BenchmarkInfo
-from autocuda.referee.conditions import machine_notes
+from autocuda.records.machine import Environment, machine_notes
+from autocuda.records.samples import CANDIDATE, INCUMBENT, PEAK_OF, YARDSTICK, BenchmarkInfo
 from autocuda.referee.runner import BenchRunner
 from autocuda.referee.sampling import FEWEST_ROUNDS, Samples
 
@@ -124,6 +123,7 @@ class Baseline:
             )
             if yardstick := yardsticks.get(state):
                 self.timings[state] |= {"yardstick": yardstick, "of_limit": yardstick / value}
+        add_peaks(self.timings, *[samples.typical(PEAK_OF + CANDIDATE)] * 2)
         for state, why in info.skipped.items():
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
         if info.yardstick and not yardsticks:

@@ -20,6 +20,8 @@ def declarations(layout: Layout) -> list[str]:
         own = benchmark.declare.in_words()
         if benchmark.operator and (share := benchmark.operator.outliers):
             own.append(f"{100 * share:g}% of an output's elements may be out of tolerance")
+        if benchmark.model and (growth := benchmark.model.unusual_growth):
+            own.append(f"peak memory may grow by {growth:.0%}")
         if benchmark.sanitize == []:
             own.append("no sanitizer runs")
         said += [f"the layout declares for {benchmark.name} that {words}" for words in own]

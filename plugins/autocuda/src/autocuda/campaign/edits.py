@@ -83,6 +83,24 @@ def require_no_edit(edit: Edit, why: str) -> None:
         )
 
 
+def require_room(repo: Repository, base: str, tree: str) -> None:
+    """A file that the tree adds may not take the place of one that git does not track."""
+    tracked = repo.entries(base)
+    added = [path for path in repo.changed(base, tree) if path not in tracked]
+    taken = [path for path in added if is_entry(repo.root, path)]
+    taken = repo.changed(tree, repo.snapshot(tree, taken)) if taken else []
+    for path in added:
+        parents = map(str, Path(path).parents[:-1])
+        taken += [each for each in parents if each not in tracked and is_entry(repo.root, each)]
+        if (repo.root / path).is_dir() and not any(e.startswith(f"{path}/") for e in tracked):
+            taken.append(path)
+    if taken:
+        raise Refusal(
+            f"The candidate would replace your untracked or ignored {name_some(sorted({*taken}))}. "
+            "Move that away, and try again."
+        )
+
+
 def card_record(gpu: Gpu | None, ceilings: Ceilings) -> CardRecord | None:
     if not gpu:
         return None

@@ -62,7 +62,7 @@ class Ownership:
 
         A baseline has worked without them, so it is not enough that unchanged code reaches one.
         """
-        new = [path for path in new if self._layout.is_editable(path) and self._is_text(path)]
+        new = [path for path in new if self._layout.is_editable(path) and self.is_text(path)]
         found = [
             path
             for path in new
@@ -213,7 +213,7 @@ class Ownership:
         root = self._repo.root
         return decode((root / path).read_bytes()) if is_plain_file(root, path) else ""
 
-    def _is_text(self, path: str) -> bool:
+    def is_text(self, path: str) -> bool:
         """Tells a new source file from the output of a build that nothing ignores."""
         file = self._repo.root / path
         if file.is_symlink() or not file.is_file() or not os.access(file, os.R_OK):

@@ -20,10 +20,10 @@ from autocuda.core.errors import Failure, Refusal, name_some
 from autocuda.project.layout import Benchmark
 from autocuda.records.events import PatchedBenchmark, ProofFindings, WithRecipes
 from autocuda.records.figures import ComparedStates
-from autocuda.records.machine import Environment
+from autocuda.records.machine import Environment, machine_notes
 from autocuda.records.recipe_gains import apply_commands
 from autocuda.records.samples import CANDIDATE, INCUMBENT, YARDSTICK, BenchmarkInfo, merge_rounds
-from autocuda.referee.conditions import machine_notes, undisturbed
+from autocuda.referee.conditions import undisturbed
 from autocuda.referee.runner import BenchRunner
 from autocuda.referee.sampling import Sampler, Samples, Scoring
 from autocuda.referee.slower import slower_states

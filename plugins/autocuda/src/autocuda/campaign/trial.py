@@ -11,6 +11,7 @@ from itertools import islice
 from autocuda.build.builder import Build
 from autocuda.campaign.campaign import Pending, trial_record
 from autocuda.campaign.config import CampaignConfig, bandwidth_notes
+from autocuda.campaign.edits import require_room
 from autocuda.campaign.jobs import Workspace, executor_of
 from autocuda.campaign.message import commit_message
 from autocuda.core.cores import cores
@@ -37,6 +38,7 @@ class Candidate:
     notes: list[str] = field(default_factory=list)
     built_on: str | None = None  # the working tree's edit, where the candidate is a variant of it
     measure: bool = False  # whether to time it even if its code is the incumbent's
+    capture: str | None = None  # on which it must win first
     # The protected files that judge it and were changed along with it, each with its date.
     protected: dict[str, int] = field(default_factory=dict)
 
@@ -50,6 +52,8 @@ def judge(
     """
     for candidate in candidates:
         config.campaign.require_no_secret("HEAD", candidate.tree)
+        if not candidate.in_working_tree:
+            require_room(config.campaign.repo, candidate.built_on or "HEAD", candidate.tree)
     trials = executor_of(config, progress).stream(TrialsJob(candidates, jobs))
     yield from islice(trials, len(candidates))  # a worker need not be waited for any longer
 
@@ -93,6 +97,8 @@ class TrialsJob(Job[Workspace, Iterator[TrialEvent]]):
                     if record["status"] in KEPT:
                         incumbent = trial.build
                     carried = _carried_on(carried, record)
+                    if trial.candidate is self.candidates[-1]:
+                        runner.stand_by(incumbent)
                     yield record
                     if trial.candidate is not self.candidates[-1]:
                         runner.close_sessions()
@@ -166,6 +172,7 @@ class _Trial:
             deficits=self._summary.deficits,
             simplify=candidate.simplify,
             measure=candidate.measure,
+            capture=candidate.capture,
         )
         if isinstance(self.build.failure, BrokenEditRule):
             verdict.reason += f"; {restore} the edit back"

@@ -37,6 +37,9 @@ class Declarations(Strict):
         keys = [key for key in ("fixed_weights", "precision", "tolerance") if getattr(self, key)]
         return [*keys, "a range by name"] if set(self.range) - {EVERY_INPUT} else keys
 
+    def for_other_than_models(self) -> bool:
+        return bool(self.range or self.tolerance or self.graph)
+
     def in_words(self) -> list[str]:
         said = [
             f"{'every input' if name == EVERY_INPUT else name} lies between {low:g} and {high:g}"

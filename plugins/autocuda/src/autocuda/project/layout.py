@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -36,6 +36,17 @@ Sanitizers = Annotated[
 ]
 
 
+CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
+USUAL_MODES: tuple[CompileMode, ...] = "default", "reduce-overhead", "max-autotune"
+USUAL_MEMORY_GROWTH = 0.05
+
+
+def _modes(value: Any) -> Any:
+    if isinstance(value, bool):
+        return [*USUAL_MODES] if value else []
+    return one_or_more(value)
+
+
 def _one_mapping_or_more(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
@@ -54,16 +65,16 @@ class Paired(Strict):
         return step
 
 
-class Operator(Strict):
-    """A workspace's PyTorch task; see docs/operators.md."""
+class _PyTorch(Strict):
+    """A benchmark whose server is autocuda's own."""
+
+    packer: ClassVar[str]
 
     python: str | None = Field(default=None, min_length=1)
-    compile: bool = True
-    outliers: float = Field(default=0, ge=0, le=0.5)
 
     def as_paired(self, name: str, declared: Declarations) -> Paired:
         """The referee sets these variables for every command."""
-        pack = '"$AUTOCUDA_PYTHON" "$AUTOCUDA_LAUNCHER" pack'
+        pack = f'"$AUTOCUDA_PYTHON" "$AUTOCUDA_LAUNCHER" {self.packer}'
         given = {"name": name, **self.model_dump(), "declared": declared.model_dump()}
         settings = shlex.quote(json.dumps(given))
         commands = {
@@ -71,6 +82,28 @@ class Operator(Strict):
             "module": 'module {out} "$AUTOCUDA_ARCH"',
         }
         return Paired.model_validate({half: f"{pack} {rest}" for half, rest in commands.items()})
+
+
+class Operator(_PyTorch):
+    """A workspace's PyTorch task; see docs/operators.md."""
+
+    packer: ClassVar = "pack"
+
+    compile: bool = True
+    outliers: float = Field(default=0, ge=0, le=0.5)
+
+
+class Model(_PyTorch):
+    """A workspace's whole model; see docs/models.md."""
+
+    packer: ClassVar = ".models.pack"
+
+    compile: Annotated[list[CompileMode], BeforeValidator(_modes)] = [*USUAL_MODES]
+    memory_growth: float = Field(default=USUAL_MEMORY_GROWTH, ge=0, allow_inf_nan=False)
+
+    @property
+    def unusual_growth(self) -> float | None:
+        return self.memory_growth if self.memory_growth > USUAL_MEMORY_GROWTH else None
 
 
 class Sabotage(Strict):
@@ -108,6 +141,7 @@ class Benchmark(Strict):
     metric: Metric | None = None
     paired: Paired | None = None
     operator: Operator | None = None
+    model: Model | None = None
     application: Application | None = None
     declare: Declarations = Declarations()
     sanitize: Sanitizers | None = None  # by default the referee chooses
@@ -116,8 +150,12 @@ class Benchmark(Strict):
 
     @model_validator(mode="after")
     def _one_way_to_measure(self) -> Benchmark:
-        if self.operator:
-            own = self.operator.as_paired(self.name, self.declare)
+        if self.model and (self.operator or self.declare.for_other_than_models()):
+            raise ValueError(
+                "a model takes no operator, and declares only without, fixed_weights and precision"
+            )
+        if pytorch := self.operator or self.model:
+            own = pytorch.as_paired(self.name, self.declare)
             if (
                 self.paired not in (None, own)
                 or self.build
@@ -126,7 +164,8 @@ class Benchmark(Strict):
                 or self.metric
             ):
                 raise ValueError(
-                    "operator takes the place of build, validate, run, metric and paired"
+                    f"{'model' if self.model else 'operator'} takes the place of build, validate, "
+                    "run, metric and paired"
                 )
             object.__setattr__(self, "paired", own)
         elif keys := self.declare.for_operators_alone():
@@ -224,8 +263,10 @@ class Layout(Strict):
 
     @property
     def operators(self) -> list[str]:
-        """The names of the benchmarks that are PyTorch tasks."""
-        return [benchmark.name for benchmark in self.benchmarks if benchmark.operator]
+        """The names of the benchmarks that are PyTorch tasks or models."""
+        return [
+            benchmark.name for benchmark in self.benchmarks if benchmark.operator or benchmark.model
+        ]
 
     def edited_by(self, paths: list[str]) -> list[Benchmark]:
         """The benchmarks for which any of these files is editable, in whole or in part.

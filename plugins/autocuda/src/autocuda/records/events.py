@@ -14,7 +14,7 @@ from autocuda.records.figures import ComparedStates, States
 from autocuda.records.hotspots import Breakdown
 from autocuda.records.limits import Status
 from autocuda.records.machine import Environment, Sitting
-from autocuda.records.runs import IterationEvent, RunEvent, StopEvent, WaitEvent
+from autocuda.records.runs import IterationEvent, LibraryEvent, RunEvent, StopEvent, WaitEvent
 from autocuda.records.samples import BenchmarkInfo
 from autocuda.records.searches import SassEvent, TuneEvent
 from autocuda.records.stamp import Stamp
@@ -201,5 +201,5 @@ class FinishEvent(Stamp, _Reached):
 
 Event = (
     StartEvent | ResumeEvent | TrialEvent | NoteEvent | FinishEvent | TuneEvent | SassEvent
-) | (RunEvent | IterationEvent | WaitEvent | StopEvent)
+) | (RunEvent | LibraryEvent | IterationEvent | WaitEvent | StopEvent)
 AnyEvent = TypeVar("AnyEvent", bound=Event)

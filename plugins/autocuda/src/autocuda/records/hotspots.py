@@ -4,7 +4,7 @@ from typing import Literal
 
 from typing_extensions import NotRequired, TypedDict
 
-HotspotKind = Literal["kernel", "copy", "idle"]
+HotspotKind = Literal["kernel", "copy", "idle", "module"]
 
 
 class Hotspot(TypedDict):
@@ -16,6 +16,8 @@ class Hotspot(TypedDict):
     calls: int
     bytes: int  # of a copy
     source: str | None  # PATH:LINE
+    shapes: NotRequired[list[str]]  # in a model: of its first input, the commonest first
+    operators: NotRequired[list[str]]
 
 
 class Breakdown(TypedDict):
@@ -40,3 +42,7 @@ class CaptureResult(TypedDict):
     seconds_in_program: NotRequired[float]
     share: NotRequired[float]
     values_vary: NotRequired[bool]
+    # A model's has these, with `folder` and `bytes`.
+    module: NotRequired[str]  # the path of the one that stands for its kind
+    calls: NotRequired[int]
+    states: NotRequired[dict[str, float]]  # the seconds of one call of each shape

@@ -115,6 +115,8 @@ class LedgerSummary:
             now = _without_interval(state)
             if known := self.states.get(name):
                 now |= {"before": known["before"], "speedup": known["speedup"] * now["speedup"]}
+                if "peak_bytes" in known and "peak_bytes" in now:
+                    now["peak_bytes"] = [known["peak_bytes"][0], now["peak_bytes"][1]]
             self.states[name] = now
 
 

@@ -41,3 +41,14 @@ class Sitting(TypedDict):
 
 def card_uuid(sitting: Sitting) -> str | None:
     return card["uuid"] if (card := sitting["gpu"]) else None
+
+
+def machine_notes(environment: Environment) -> list[str]:
+    """Conditions that a reader of the figures should know of. A power cap is normal under load."""
+    notes = []
+    if others := environment["other_processes"]:
+        notes.append(f"other processes held a context on the GPU ({others})")
+    causes = clocks["throttled_by"] or [] if (clocks := environment["clocks"]) else []
+    if causes := [cause for cause in causes if cause != "power cap"]:
+        notes.append(f"the GPU was throttled ({', '.join(causes)}); check its cooling and power")
+    return notes

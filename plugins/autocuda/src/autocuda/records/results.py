@@ -107,9 +107,9 @@ class RunResult(RunTotals):
     finish: FinishResult | None
     report: str | None
     next: str
-    pid: NotRequired[int]  # these three once it is detached
+    pid: NotRequired[int]  # these once it is detached
     log: NotRequired[str]
-    answered: NotRequired[bool]
+    answered: NotRequired[bool]  # if it has an agent
 
 
 class BatchRow(RunTotals):

@@ -6,6 +6,8 @@ from typing_extensions import TypedDict
 
 from autocuda.records.stamp import Stamp
 
+NO_AGENT = "none"  # for `--agent`
+
 BudgetRecord = dict[str, float | None]  # by flag; None is no limit
 
 
@@ -58,6 +60,17 @@ class IterationEvent(Stamp, _IterationSoFar):
 class WaitEvent(Stamp):
     event: Literal["wait"]
     began: int
+    detail: str | None
+    seconds: float
+
+
+class LibraryEvent(Stamp):
+    """The part of a run that needs no agent."""
+
+    event: Literal["library"]
+    began: int
+    commit: str | None  # the head that it left, unless it was cut short
+    entries: list[str]
     detail: str | None
     seconds: float
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 INCUMBENT, CANDIDATE, YARDSTICK = "incumbent", "candidate", "yardstick"
+PEAK_OF = "peak memory of the "  # before a side's name, for its bytes where a server gives them
 Round = dict[str, dict[str, float]]
 """One value for each side and state."""
 

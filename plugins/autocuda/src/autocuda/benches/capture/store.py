@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from autocuda.benches.bench import state_name
 from autocuda.core.errors import Refusal
 from autocuda.core.files import write_atomically
 from autocuda.core.paths import CAPTURES, FOLDER
+from autocuda.models import BACKWARD
 from autocuda.project.layout import Benchmark, Layout
 from autocuda.records.samples import BenchmarkInfo
 
@@ -18,7 +19,7 @@ _MANIFEST = "capture.json"
 
 
 class CapturedBenchmark(Benchmark):
-    """An application, with the replay of one kernel in the place of its runs."""
+    """An application or a model, with one kernel's or module's replay in the place of its runs."""
 
     capture: Path
 
@@ -39,6 +40,7 @@ class Capture:
     kernel: str
     replays: list[Replay]
     varies: bool = True  # whether the kernel can bear other values
+    states: list[dict[str, Any]] = field(default_factory=list)  # of a model's module, by their axes
 
     @classmethod
     def read(cls, folder: Path) -> Capture:
@@ -51,8 +53,17 @@ class Capture:
 
     @property
     def info(self) -> BenchmarkInfo:
-        name = state_name(self.benchmark, f"kernel={self.kernel}")
-        return BenchmarkInfo({name: {"kernel": self.kernel}})
+        points = [
+            {k: str(v) for k, v in each.items()}
+            for each in self.states or [{"kernel": self.kernel}]
+        ]
+        labels = (" ".join(f"{axis}={value}" for axis, value in each.items()) for each in points)
+        return BenchmarkInfo(
+            {
+                state_name(self.benchmark, label): point
+                for label, point in zip(labels, points, strict=True)
+            }
+        )
 
     def in_layout(self, layout: Layout) -> Layout:
         """With its benchmark alone."""
@@ -71,7 +82,11 @@ def captures_folder(root: Path) -> Path:
 
 
 def captures_in(root: Path, layout: Layout) -> list[Capture]:
-    names = [benchmark.name for benchmark in layout.benchmarks if benchmark.application]
+    names = [
+        benchmark.name
+        for benchmark in layout.benchmarks
+        if benchmark.application or benchmark.model
+    ]
     manifests = sorted(captures_folder(root).glob(f"[!.]*/{_MANIFEST}")) if names else []
     found = (Capture.read(path.parent) for path in manifests)
     return [capture for capture in found if capture.benchmark in names]
@@ -79,6 +94,15 @@ def captures_in(root: Path, layout: Layout) -> list[Capture]:
 
 def capture_named(root: Path, layout: Layout, kernel: str) -> Capture:
     for capture in captures_in(root, layout):
-        if capture.kernel == kernel:
+        if capture.kernel in (kernel, kernel.removesuffix(BACKWARD)):
             return capture
     raise Refusal(f"There is no capture of {kernel}. Run `autocuda capture {kernel}` first.")
+
+
+def captures_to_try(
+    root: Path, layout: Layout, named: str | None, must_time: bool
+) -> list[Capture]:
+    """A module's must be named, as nothing shows which modules an edit to a solution touches."""
+    if named:
+        return [capture_named(root, layout, named)]
+    return [] if must_time else [each for each in captures_in(root, layout) if not each.states]

@@ -18,7 +18,7 @@ from autocuda.operators import CUDA_SOLUTION, PYTHON_SOLUTION
 from autocuda.project import regions
 from autocuda.project.layout import Benchmark
 from autocuda.project.sabotage import Files, Saboteur
-from autocuda.project.sabotage.python import OperatorEntry
+from autocuda.project.sabotage.python import ModelEntry, OperatorEntry
 from autocuda.project.sabotage.target import Source
 from autocuda.records.hotspots import Hotspot
 from autocuda.records.machine import Environment
@@ -151,8 +151,10 @@ class Probe:
     def in_session(self, build: Build, work: Callable[[Session], Result]) -> Result:
         """In a session of its own, with little patience: a sabotaged program may never end."""
         timeout = min(self.benchmark.timeout, round(5 + 10 * sum(self.seconds.values())))
+        timeout = self.benchmark.timeout if self.can.runs_a_model else timeout  # it loads weights
         sides = {INCUMBENT: self.base.version, CANDIDATE: build.version}
-        if not self.runner.has_spare() and not self._is_crowded and self._unvisited > 1:
+        is_alone = self._is_crowded or self.can.runs_a_model
+        if not self.runner.has_spare() and not is_alone and self._unvisited > 1:
             self.runner.open_ahead(self.name, min(self._unvisited, cores(), MOST_SERVERS), timeout)
         self._unvisited = max(0, self._unvisited - 1)
         try:
@@ -196,10 +198,11 @@ class Probe:
     def _saboteur(self) -> Saboteur:
         """An operator's file may hold much that never runs, so only what is called is harmed."""
         sources = {source.path: source for source in self._sources()}
-        if self.can.runs_pytorch and CUDA_SOLUTION in sources:
+        if self.can.runs_pytorch and not self.can.runs_a_model and CUDA_SOLUTION in sources:
             return Saboteur([sources[CUDA_SOLUTION]])
         if self.can.runs_pytorch and (solution := sources.get(PYTHON_SOLUTION)):
-            return Saboteur(list(sources.values()), [(solution, OperatorEntry(solution))])
+            entry = (ModelEntry if self.can.runs_a_model else OperatorEntry)(solution)
+            return Saboteur(list(sources.values()), [(solution, entry)])
         return Saboteur(list(sources.values()))
 
     def _sources(self) -> Iterator[Source]:

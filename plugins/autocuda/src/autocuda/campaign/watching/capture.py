@@ -1,19 +1,22 @@
-"""Records launches of one of an application's kernels, and proves that they replay."""
+"""Records an application's kernel, or a model's module, and proves that it replays."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 
 from autocuda.benches.capture import CaptureSession, launch_variables, record_launches
 from autocuda.benches.capture.store import Capture, Replay, captures_folder
 from autocuda.build.builder import Build
 from autocuda.build.seed.copying import remove_tree
+from autocuda.campaign.watching.module_capture import Uncapturable, capture_of_a_module
 from autocuda.campaign.watching.scratch import BenchmarkJob
 from autocuda.core.errors import Failure, Refusal, name_some
 from autocuda.core.kernel_names import function_name
+from autocuda.models import BACKWARD
 from autocuda.project.layout import Benchmark
 from autocuda.records.hotspots import CaptureResult
 from autocuda.records.samples import CANDIDATE
@@ -26,34 +29,35 @@ MOST_REPLAYS = 4
 _GIB = 1 << 30
 
 
-class _Uncapturable(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class CaptureJob(BenchmarkJob[CaptureResult]):
     kernel: str = ""
     most_gib: float = 4
 
     def work(self, runner: BenchRunner, benchmark: Benchmark, build: Build) -> CaptureResult:
-        if not benchmark.application:
+        if not (benchmark.application or benchmark.model):
             raise Refusal(
-                f"{benchmark.name} is no application. `autocuda discover --build CMD --run CMD` "
-                "writes the layout of one."
+                f"{benchmark.name} is no application and no model. `autocuda discover --build CMD "
+                "--run CMD` writes an application's layout."
             )
         home = captures_folder(runner.repo.root)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (home / ".gitignore").write_text("*\n")
         name, partial = function_name(self.kernel), home / ".partial"
+        if benchmark.model:
+            name = self.kernel.removesuffix(BACKWARD)
+        capture, label = Capture(partial, benchmark.name, name, []), name
         runner.hold_gpu()
         try:
-            result = self._capture(
-                runner, benchmark, build, Capture(partial, benchmark.name, name, [])
-            )
-            remove_tree(folder := home / f"{benchmark.name}.{name}")
+            if benchmark.model:
+                result = capture_of_a_module(runner, build, capture, int(self.most_gib * _GIB))
+                label = sha256(name.encode(errors="replace")).hexdigest()[:12]
+            else:
+                result = self._capture(runner, benchmark, build, capture)
+            remove_tree(folder := home / f"{benchmark.name}.{label}")
             partial.rename(folder)
             return {**result, "folder": str(folder.relative_to(runner.repo.root))}
-        except _Uncapturable as why:
+        except Uncapturable as why:
             return {"kernel": name, "benchmark": benchmark.name, "ok": False, "reason": str(why)}
         finally:
             remove_tree(partial)
@@ -111,20 +115,20 @@ class CaptureJob(BenchmarkJob[CaptureResult]):
                 reason = failure.reason
             finally:
                 runner.close_sessions()
-        raise _Uncapturable(reason)
+        raise Uncapturable(reason)
 
 
 def _require_recorded(launches: dict[int, Launch], needed: set[int], most_gib: float) -> None:
     for number in needed:
         if number not in launches:
-            raise _Uncapturable("the host does not launch it directly; a CUDA graph may")
+            raise Uncapturable("the host does not launch it directly; a CUDA graph may")
         if (error := launches[number].error) == "too large":
             size = sum(region.size for region in launches[number].regions) / _GIB
-            raise _Uncapturable(
+            raise Uncapturable(
                 f"its arguments lead to {size:.2g} GiB or more, and --max-gib allows {most_gib:g}"
             )
         if error:
-            raise _Uncapturable(error)
+            raise Uncapturable(error)
 
 
 def _chosen(early: dict[int, Launch], calls: int) -> list[Replay]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from autocuda.benches.application.observation import observe
+from autocuda.benches.model import hotspots_of
 from autocuda.benches.shell import Step
 from autocuda.build.builder import Build
 from autocuda.campaign.watching.scratch import BenchmarkJob, require_gpu
@@ -75,6 +76,9 @@ def _files_here() -> list[str]:
 class HotspotsJob(BenchmarkJob[Breakdown]):
     def work(self, runner: BenchRunner, benchmark: Benchmark, build: Build) -> Breakdown:
         command, folder, logs = benchmark.run, build.version.folder, build.logs
+        if benchmark.model:
+            runner.progress(f"profiling {self.benchmark}")
+            return hotspots_of(runner.open(self.benchmark, {CANDIDATE: build.version}, logs))
         if not command:  # a server launches one state's kernels
             session = runner.open(self.benchmark, {CANDIDATE: build.version}, logs)
             info = session.info(CANDIDATE)

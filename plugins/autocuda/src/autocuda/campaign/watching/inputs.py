@@ -52,6 +52,15 @@ def other_inputs(judge: Judge, run: Command, logs: Path, progress: Progress) -> 
                     found.repeats = min(found.repeats, usual.run.timeline.launches)
                 break
     found.unseen = [with_arguments(run.command, ranges)] if ranges else []
+    for larger in (False, True):
+        far = {argument: argument.far_option(span, larger) for argument, span in ranges.items()}
+        tried, template = (
+            with_arguments(run.command, {argument: far[argument][part] for argument in far})
+            for part in (0, 1)
+        )
+        if tried != run.command and (other := attempt(tried)) and other.timeline:
+            is_affordable = other.timeline.seconds < 1 + 3 * usual.reference.seconds
+            found.unseen += [template] if is_affordable else []
     if (other := attempt(run.command, random.randrange(1, 2**30))) and has_other_results(other):
         found.vary = ["seed"]
     else:

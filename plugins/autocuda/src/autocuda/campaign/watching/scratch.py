@@ -80,8 +80,9 @@ class BenchmarkJob(Job[Workspace, Result]):
     def run(self, workspace: Workspace) -> Result:
         """Raises Failure."""
         if self.subject:
-            require_gpu(self.subject.card)
             with scratch_runner(self.subject, workspace) as runner:
+                if not runner.layout.benchmarks[0].model:
+                    require_gpu(self.subject.card)
                 return self._build_and_work(runner, [self.subject.tree])
         assert self.edit
         head = workspace.campaign.home.tree_of(workspace.campaign.ledger.summary().head)
@@ -93,4 +94,7 @@ class BenchmarkJob(Job[Workspace, Result]):
         logs = begin_checking(runner, Findings()).logs
         builds = [Build(tree, logs / str(number)) for number, tree in enumerate(trees)]
         runner.build(builds, [self.benchmark])
-        return self.work(runner, runner.layout.select([self.benchmark]).benchmarks[0], builds[-1])
+        found = self.work(runner, runner.layout.select([self.benchmark]).benchmarks[0], builds[-1])
+        if self.edit:
+            runner.stand_by(builds[0])
+        return found

@@ -152,6 +152,20 @@ class OperatorEntry:
         return [(self._end, "".join(f"\n{line}" for line in lines) + "\n")]
 
 
+class ModelEntry(OperatorEntry):
+    """The methods that a solution sets on a model, and the model's first and last layers."""
+
+    def prelude(self) -> Insertion:
+        return self._end, f"\n\n{files(__package__).joinpath('model.py.txt').read_text()}"
+
+    def harmed(self, harm: Harm) -> list[Insertion]:
+        factor = {Harm.ALL_WRONG: -1.5, Harm.ZEROS: 0}.get(harm)
+        return [] if factor is None else [(self._end, f"\napply = _autocuda(apply, {factor})\n")]
+
+    def delayed(self, seconds: float) -> list[Insertion]:
+        return []
+
+
 def _prelude() -> str:
     return files(__package__).joinpath("prelude.py.txt").read_text()
 

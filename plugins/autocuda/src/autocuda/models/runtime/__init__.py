@@ -1,0 +1,1 @@
+"""Runs a workload, and judges a solution on it."""

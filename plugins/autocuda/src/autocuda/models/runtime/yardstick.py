@@ -1,0 +1,88 @@
+"""What PyTorch gives with no help: the fastest of eager mode and torch.compile's modes."""
+
+from __future__ import annotations
+
+import math
+import traceback
+from collections.abc import Sequence
+from functools import partial
+from statistics import median
+
+import torch
+
+from autocuda.models.portable.dispatch import Dispatcher
+from autocuda.models.runtime.case import Case
+from autocuda.models.runtime.judge import Judge, release_memory
+from autocuda.models.runtime.recording import generates
+from autocuda.models.runtime.side import Side, by_the_wall_clock
+from autocuda.operators.runtime.evaluator import gpu_survives
+
+EAGER = "eager"
+_WARMING_STEPS = 3  # one compiles, and one records CUDA graphs
+
+
+class Yardstick:
+    def __init__(self, judge: Judge, modes: Sequence[str]) -> None:
+        self._judge, self._modes = judge, modes if torch.cuda.is_initialized() else ()
+        self._peers, self._warm = {EAGER: judge.reference}, set[tuple[str, int]]()
+
+    def time(self, state: int) -> float:
+        facts = self._judge.facts
+        if not facts.yardsticks:
+            facts.yardsticks = self._fastest() if self._modes else [EAGER] * len(facts.states)
+            facts.write(self._judge.stored)
+        return self._time(facts.yardsticks[state], state)
+
+    def _fastest(self) -> list[str]:
+        """Only the winners stay in memory. A mode that fails on this model is passed over."""
+        states = range(len(self._judge.facts.states))
+        best = [(math.inf, EAGER) for _ in states]
+        for mode in (EAGER, *self._modes):
+            try:
+                times = [median(self._time(mode, state) for _ in range(3)) for state in states]
+                best = [min(old, (new, mode)) for old, new in zip(best, times, strict=True)]
+            except Exception:
+                if mode == EAGER or not gpu_survives():
+                    raise
+                traceback.print_exc()
+                self._judge.facts.remarks.append(f"torch.compile fails on it in the mode {mode}")
+            for loser in self._peers.keys() - {EAGER, *(each for _, each in best)}:
+                self._peers.pop(loser).workload.close()
+            self._judge.reference.reset()
+            release_memory()
+        return [mode for _, mode in best]
+
+    def _time(self, mode: str, state: int) -> float:
+        if mode not in self._peers:
+            self._peers[mode] = self._compiled(mode)
+        side, source = self._peers[mode], self._judge.source
+        for _ in range(
+            0 if (mode, state) in self._warm else 1 if mode == EAGER else _WARMING_STEPS
+        ):
+            side.exercise(source.example(state))
+        self._warm.add((mode, state))
+        return side.time(Case(source.example(state)), by_the_wall_clock)[0]
+
+    def _compiled(self, mode: str) -> Side:
+        """As a user would write it, with none of a package's tests."""
+        side, reference = self._judge.new_side(), self._judge.reference
+        for name, each in side.tensors.items():
+            if name not in side.facts.written and not side.facts.learns:
+                each.data = reference.tensors[name].data
+        assert isinstance(reference.dispatcher, Dispatcher)
+        for entry in reference.dispatcher.entries:
+            module = side.model.get_submodule(entry.path)
+            if generates(entry):
+                from transformers import CompileConfig
+
+                options = {
+                    "cache_implementation": "static",
+                    "compile_config": CompileConfig(mode=mode),
+                }
+                module.generate = partial(module.generate, **options)
+            else:  # a method of its own is probably a loop around `forward`
+                name = (
+                    entry.method if type(module).forward is torch.nn.Module.forward else "forward"
+                )
+                setattr(module, name, torch.compile(getattr(module, name), mode=mode))
+        return side
