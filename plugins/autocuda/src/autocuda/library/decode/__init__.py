@@ -1,0 +1,1 @@
+"""Generation by the `generate` of transformers, with whole steps as CUDA graphs."""

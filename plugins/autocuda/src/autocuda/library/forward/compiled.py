@@ -1,0 +1,148 @@
+"""Inductor fuses what lies between the library's kernels, for the shapes that the workload uses."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
+
+from ..fitting import Call, Fit, Unfit
+from ..graphs.nodes import as_function, insert, is_pure, is_steady, name_of, redirect, value_of
+from ..graphs.program import Run, program_of
+from ..graphs.recorder import autocast_state
+from ..graphs.recording import Recording
+from . import replayed
+from .layouts import is_pytorchs
+from .serving import served
+
+Shapes = Sequence[Sequence[int]]  # of the tensors that a call takes
+
+# A compiled piece costs seconds at first, and the host more than an operator at each call.
+FEWEST_PASSES = 3  # tune: 2, 3, 6
+_HEAVY = {"linear", "addmm", "matmul", "mm", "bmm", "conv2d", "scaled_dot_product_attention"}
+
+
+def _can_compile(node: Node) -> bool:
+    """Inductor would draw other random numbers, and copy a tensor that is written to."""
+    inputs = node.all_input_nodes
+    takes_tensors = all("val" in each.meta or _can_compile(each) for each in inputs)
+    is_free = is_pure(node) and is_steady(
+        node, *inputs, *([] if "val" in node.meta else node.users)
+    )
+    return is_pytorchs(node) and takes_tensors and is_free
+
+
+def _passes(piece: Sequence[Node]) -> int:
+    """How many light kernels it runs. PyTorch's pooling is so slow that it counts as several."""
+    count = 0
+    for node in piece:
+        shared = {each.meta.get("storage") for each in node.all_input_nodes}
+        if (
+            "val" in node.meta
+            and node.meta["storage"] not in shared
+            and name_of(node) not in _HEAVY
+        ):
+            count += FEWEST_PASSES if "max_pool" in name_of(node) else 1
+    return count
+
+
+def _pieces(graph: Graph) -> Iterator[list[Node]]:
+    for can, nodes in groupby(graph.nodes, _can_compile):
+        if can and _passes(piece := [*nodes]) >= FEWEST_PASSES:
+            yield piece
+
+
+def _shapes(recording: Recording) -> list[list[int]]:
+    return [[*value_of(each).shape] for each in recording.inputs]
+
+
+class Compiler:
+    """A stage of a program. Pieces that are alike, as in a stack of layers, are compiled once."""
+
+    def __init__(self, shapes: Sequence[Shapes]) -> None:
+        self._shapes = [[[*shape] for shape in each] for each in shapes]
+        self._compiled: dict[Hashable, Run] = {}
+
+    def __call__(self, recording: Recording, run: Run) -> Run:
+        learns = torch.is_grad_enabled() and any(e.meta.get("learns") for e in recording.outputs)
+        if learns or _shapes(recording) not in self._shapes:
+            return run
+        function = recording.function()  # a copy, as the next stage reads the recording's graph
+        graph = function.module.graph
+        for copy, own in zip(
+            graph.find_nodes(op="placeholder"),
+            [*function.weights, *map(value_of, recording.inputs)],
+            strict=True,
+        ):
+            copy.meta["val"] = own
+        for piece in [*_pieces(graph)]:
+            self._replace(piece)
+        function.module.recompile()
+        function.code = function.module.forward
+        return function
+
+    def _replace(self, piece: list[Node]) -> None:
+        inside = {*piece}
+        inputs = [
+            *dict.fromkeys(e for node in piece for e in node.all_input_nodes if e not in inside)
+        ]
+        outputs = [each for each in piece if not inside >= {*each.users}]
+        if not inputs or not all("val" in each.meta for each in (*inputs, *outputs)):
+            return
+        module, compiled = as_function(inputs, outputs).module, None
+        places = {node: place for place, node in enumerate(module.graph.nodes)}
+        calls = [each for each in places if each.op != "placeholder"]
+        spelling = [
+            (e.target, str(map_arg((e.args, e.kwargs), lambda n: f"%{places[n]}"))) for e in calls
+        ]
+
+        def compiled_piece(*tensors: Any) -> Any:
+            nonlocal compiled
+            if not compiled:
+                forms = [(e.shape, e.stride(), e.dtype, e.device) for e in tensors]
+                key = *spelling, *forms, autocast_state(tensors[0].device.type)
+                if key not in self._compiled:
+                    self._compiled[key] = _compile(module, tensors)
+                compiled = self._compiled[key]
+            return compiled(*tensors)
+
+        after = piece[-1].next
+        call = insert(after, compiled_piece, *inputs)
+        for place, old in enumerate(outputs):
+            new = insert(after, operator.getitem, call, place)
+            new.meta = old.meta
+            redirect(old, new)
+
+
+def _compile(module: Any, tensors: Sequence[Any]) -> Any:
+    from torch import _inductor  # slow to load
+
+    with torch.inference_mode(False), torch.no_grad():
+        # New tensors, as it would take one that is given twice to be the same one for ever.
+        examples = [each.new_empty_strided(each.shape, each.stride()) for each in tensors]
+        return _inductor.compile(module, examples)
+
+
+def fit(calls: Sequence[Call]) -> Fit:
+    recordings = served(calls)
+    count = max(sum(map(_passes, _pieces(each.graph))) for _, each in recordings)
+    if not count:
+        raise Unfit("the model has too few light operators to fuse")
+    shapes = [_shapes(each) for _, each in recordings]
+    distinct = [each for place, each in enumerate(shapes) if each not in shapes[:place]]
+    return Fit({"light operators": count}, replayed.options_for(recordings) | {"shapes": distinct})
+
+
+def apply(
+    model: Any, shapes: Sequence[Shapes], methods: Sequence[str] = ("forward",), **options: Any
+) -> Any:
+    replayed.apply(model, methods, **options)
+    compiler = Compiler(shapes)
+    for name in methods:
+        program_of(model, name).stages[replayed.COMPILE] = compiler
+    return model

@@ -1,0 +1,1 @@
+"""Triton kernels, and the functions that launch them. These take tensors of any strides."""

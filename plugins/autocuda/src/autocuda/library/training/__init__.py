@@ -1,0 +1,1 @@
+"""Replacements that have a backward pass, and keep less for it."""

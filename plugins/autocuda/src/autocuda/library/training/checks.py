@@ -1,0 +1,28 @@
+"""What every replacement must see to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+
+def refuse_second_order() -> None:
+    """`once_differentiable` would be silent where the incoming gradient is a constant."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "The fused training kernels have no second derivative. "
+            "Use the original model for a backward pass with create_graph=True."
+        )
+
+
+def has_strides(tensor: Any, strides: tuple[int, ...]) -> bool:
+    axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
+    return all(size == 1 or own == wanted for size, own, wanted in axes)
+
+
+def laid_out(tensor: Any, strides: tuple[int, ...]) -> Any:
+    """The rest of a recording counts on the strides that it saw."""
+    if tensor is None or has_strides(tensor, strides):
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)

@@ -1,0 +1,1 @@
+"""Triton kernels for training. They compute in float32, and round once."""
