@@ -7,6 +7,7 @@ Exits 1 on any loss. It needs no GPU.
 """
 
 import argparse
+import math
 import os
 import random
 import signal
@@ -76,8 +77,10 @@ def main() -> bool:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     rng, ends, lost, best = random.Random(options.seed), Counter[str](), 0, 900.0
     with toy_campaign() as toy:
-        (toy.root / "kernel.sh").write_text(f"time={best}\n")
-        seconds = toy.timed("trial", "-m", "Warm up")[1]
+        seconds = math.inf
+        for first in (1.05 * best, best):  # one may have had to wait for the machine
+            (toy.root / "kernel.sh").write_text(f"time={first}\n")
+            seconds = min(seconds, toy.timed("trial", "-m", "Warm up")[1])
         while ends.total() < options.kills:
             idea, best = f"Idea {rng.random()}", best * 0.97
             kernel, expected = rng.choice(

@@ -17,17 +17,18 @@ KERNELS = ["memcpy", "sigmoid", "stencil", "matmul"]
 
 
 class Clone:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, checkout: Path | None = None) -> None:
+        """Its commands are those of `checkout`, or else its own."""
+        self.root, self.checkout = root, checkout or root
 
-    def run(self, *command: str | Path) -> tuple[str, float]:
+    def run(self, *command: str | Path, check: bool = True) -> tuple[str, float]:
         """A command's output, and its seconds from start to exit."""
-        paths = [str(self.root / "plugins/autocuda/src"), os.environ.get("PYTHONPATH", "")]
+        paths = [str(self.checkout / "plugins/autocuda/src"), os.environ.get("PYTHONPATH", "")]
         env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
         began = time.perf_counter()
         ended = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
         seconds = time.perf_counter() - began
-        if ended.returncode:
+        if ended.returncode and (check or "Traceback" in ended.stderr):
             sys.exit(f"{' '.join(map(str, command))} failed:\n{ended.stdout}{ended.stderr}")
         return ended.stdout, seconds
 

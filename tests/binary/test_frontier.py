@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from autocuda.binary.architectures import architecture
@@ -203,7 +204,9 @@ def test_an_interrupt_stops_the_compilers_and_their_children(tmp_path):
     with subprocess.Popen([*command, "--jobs", "2"], env=env) as child:
         while len(started.read_text().split()) < 2 and child.poll() is None:
             time.sleep(0.02)
-        child.send_signal(signal.SIGTERM)  # handled as Ctrl-C is, and never inherited as ignored
+        # It is handled as Ctrl-C is, and never inherited as ignored. Any thread may be given it.
+        threads = {each.id for each in psutil.Process(child.pid).threads()}
+        os.kill(max(threads - {child.pid}), signal.SIGTERM)
         assert child.wait(20) == 130
     sleepers = started.read_text().split()
     assert len(sleepers) == 2 and not list(scratch.iterdir())

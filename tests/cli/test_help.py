@@ -12,7 +12,7 @@ import pytest
 from autocuda.cli import autocuda
 
 
-@pytest.mark.parametrize("path", [[], ["inspect"], ["gpu"]])
+@pytest.mark.parametrize("path", [[], ["inspect"], ["gpu"], ["library"]])
 def test_help_lists_every_command_once_with_a_whole_sentence(path):
     group = autocuda.commands[path[0]] if path else autocuda
     shown = [name for name, command in group.commands.items() if not command.hidden]

@@ -4,7 +4,8 @@
     export AUTOCUDA_TEST_CLAUDE=/tmp/clients/node_modules/.bin/claude
     export AUTOCUDA_TEST_CODEX=/tmp/clients/node_modules/.bin/codex
 
-Each gets a cleared environment, a fresh HOME and a dummy key.
+Each gets a cleared environment, a fresh HOME and a dummy key. It keeps the worker's TMPDIR, where
+the lock on measuring is, or it would wait for the other workers' tests.
 """
 
 import json
@@ -65,7 +66,8 @@ def cleared_environment(home, api, client=None):
                     (home / "bin" / program.name).symlink_to(program)
     (home / ".codex").mkdir()
     (home / ".codex" / "config.toml").write_text(CODEX_SETTINGS.format(url=api.url))
-    return stand_in_settings(api) | {"HOME": str(home), "PATH": os.pathsep.join(folders)}
+    own = {"HOME": str(home), "PATH": os.pathsep.join(folders), "TMPDIR": os.environ["TMPDIR"]}
+    return stand_in_settings(api) | own
 
 
 def stand_in_settings(api):

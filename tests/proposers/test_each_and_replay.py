@@ -78,5 +78,9 @@ def test_a_patch_that_gains_nothing_here_rides_with_the_next(exported, tmp_path)
 def test_patches_for_other_code_are_refused_whole(exported, tmp_path):
     project = fresh(tmp_path, {"kernel.sh": "answer=42 small=3 large=3\n"})
     assert "does not apply" in project.refusal("replay", exported)
+    (adding := tmp_path / "adding/0001-add.patch").parent.mkdir()
+    adding.write_text("--- /dev/null\n+++ b/parts/a.sh\n@@ -0,0 +1 @@\n+x\n")
+    project.write({"parts/a.sh": "mine\n"})
+    assert "untracked or ignored parts/a.sh" in project.refusal("replay", tmp_path / "adding")
     assert "holds no NNNN" in project.refusal("replay", tmp_path)
     assert len(project.run("log")) == 1

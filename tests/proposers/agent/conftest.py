@@ -10,7 +10,7 @@ from plugin import clients
 from plugin.scripted import scripted_api
 from support import is_running
 
-_PASSED_ON = ("TMPDIR", "PYTHONPATH", "JOURNAL", "FAKE_GPU")
+_PASSED_ON = ("PYTHONPATH", "JOURNAL", "FAKE_GPU")
 
 
 class Agent:

@@ -1,5 +1,6 @@
 """`run` on a PyTorch task."""
 
+from models.solutions import WORKLOADS
 from operators.tasks import needs_torch, write_folder
 from support import Project
 
@@ -24,3 +25,13 @@ def test_a_task_gets_a_workspace_and_its_stalled_triton_kernel_a_conversion(tmp_
 
     (task / "workload.jsonl").write_text(work.read("task/workload.jsonl").replace("256", "128"))
     assert "holds another task" in here.refusal("run", "--op-dir", task)
+
+
+@needs_torch
+def test_op_dir_takes_a_whole_model(tmp_path, hire):
+    agent = hire("claude", here := Project(tmp_path))
+    agent.tree = here.root / "images-workspace"
+    agent.play("Nothing.")
+    agent.run("--op-dir", WORKLOADS / "images.py", "--tag", "t", "--max-iterations", "1")
+    agent.project = Project(agent.tree)
+    assert "autocuda guide models" in agent.paper(1, "brief.md")

@@ -88,3 +88,12 @@ def test_the_clock_ends_a_turn_that_never_began(build_pool):
     workers = Workers(project, instead=["sh", "-c", "cat; exit 130"])
     found = run(project, "ab", workers, max_time=0.3)
     assert (workers.submitted, found["stop_reason"], found["failed"]) == (1, "max_time", [])
+
+
+def test_with_no_agent_each_campaign_is_tuned_once_and_needs_no_client(build_pool):
+    project = build_pool("a")
+    project.commit({"a.sh": project.read("a.sh") + "small=10  # tune: 5, 10\n"})
+    (project.home.root / "bin/claude").unlink()
+    found = run(project, "a", agent="none")
+    assert (found["stop_reason"], found["kept"], found["failed"]) == ("done", 1, [])
+    assert found["campaigns"][0]["finish"]["ok"] and project.is_left_as_found()

@@ -265,7 +265,7 @@ def test_the_winner_is_merged_into_a_file_that_was_edited_meanwhile(tmp_path):
     kernel = tmp_path / "p/kernel.sh"
     edit = f"grep -q later {kernel} || [ $x = 1 ] || echo '# later' >> {kernel}\n"
     project = marked(tmp_path, ONE.format(2), **{"bench.sh": TOY["bench.sh"] + edit})
-    assert project.run("tune")["kept"]
+    assert "edited meanwhile" in project.run("tune")["notes"][-1]
     assert project.read("kernel.sh") == ONE.format(2).replace("x=1", "x=2") + "# later\n"
 
 

@@ -19,7 +19,8 @@ from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
     cls=GroupedCommands,
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=OnDemand(
-        "capture ceilings discover gpu guide hotspots inspect profile report results sass tune",
+        "capture ceilings discover gpu guide hotspots inspect library profile report results sass "
+        "tune",
         campaigns="check start finish resume",
         history="status log show note export",
         hooks="hook",
@@ -30,7 +31,7 @@ from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
     ),
     jobs={
         "Setting up": "demo doctor discover scaffold new check results gpu",
-        "Running a campaign": "start trial restore tune sass run stop finish resume",
+        "Running a campaign": "start trial restore library tune sass run stop finish resume",
         "Finding what to try": "hotspots capture profile inspect dump ceilings suite guide",
         "Reading and sharing the results": "status log show note report export replay",
     },

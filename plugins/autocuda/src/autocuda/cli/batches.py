@@ -81,7 +81,7 @@ def run_batch(
     root: Path, members: list[Member], request: StartRequest, given: Record
 ) -> BatchResult:
     from autocuda.executors.ray.cluster import connect
-    from autocuda.proposers.agent.clients import client_named
+    from autocuda.proposers.agent.clients import require_client
     from autocuda.proposers.batch.batch import claim_batch
     from autocuda.proposers.batch.probe import probe_command
     from autocuda.proposers.batch.schedule import Schedule
@@ -91,7 +91,7 @@ def run_batch(
     cpus = min(len(members), most or max(1, (os.cpu_count() or 1) // 2))
     with claim_batch(root, members, request, given) as batch:
         if address is None:
-            client_named(batch.options.agent).find()
+            require_client(batch.options.agent)
         with connect(address, cpus, batch.folder / "ray.log") as cluster:
             if address is not None:
                 cluster.require_of_every_node(probe_command(batch))

@@ -9,7 +9,7 @@ from autocuda.core.errors import Failure, Refusal
 from autocuda.proposers.agent import in_iteration
 
 capture_option = click.option(
-    "--capture", metavar="KERNEL", help="Run this kernel's capture, and not the whole application."
+    "--capture", metavar="KERNEL", help="Run this capture, and not the whole application or model."
 )
 
 
@@ -29,7 +29,7 @@ capture_option = click.option(
 def capture(
     kernel: str, benchmark: str | None, max_gib: float, gpu: str | None, as_json: bool
 ) -> int:
-    """Record a kernel's real launches, so that a trial of an edit to it takes seconds.
+    """Record a kernel's or a module's real calls, so that a trial of an edit to it is quick.
 
     An edit that wins on the capture is still judged by whole runs before it is kept.
     """

@@ -1,6 +1,7 @@
 """Reading and annotating the ledger: status, log, show, note and export."""
 
 import math
+import shlex
 from collections import deque
 from pathlib import Path
 
@@ -9,7 +10,16 @@ import click
 from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.export import export as export_patches
 from autocuda.campaign.status import status as status_of
-from autocuda.cli.output import emit, find_campaign, json_option, not_blank, tag_option
+from autocuda.cli.output import (
+    emit,
+    fail_with_log,
+    find_campaign,
+    json_option,
+    not_blank,
+    screen_for,
+    tag_option,
+)
+from autocuda.core.errors import Failure
 from autocuda.proposers.agent import in_iteration
 from autocuda.records.events import NoteEvent
 from autocuda.report.spreadsheet import log_as_csv
@@ -82,10 +92,20 @@ def note(text: str, tag: str | None, as_json: bool) -> None:
     is_flag=True,
     help="For an operator: write solution.json, or KernelBench's ModelNew, instead.",
 )
+@click.option(
+    "--package", metavar="NAME", help="For a whole model: write a package for pip instead."
+)
 @tag_option
 @json_option
-def export(folder: Path, force: bool, solution: bool, tag: str | None, as_json: bool) -> None:
+def export(
+    folder: Path, force: bool, solution: bool, package: str | None, tag: str | None, as_json: bool
+) -> None:
     """Save the kept trials as patches."""
+    if package is not None:
+        if solution:
+            raise click.UsageError("Give --package or --solution, and not both.")
+        _export_package(_caught_up(tag), folder, package, force, as_json)
+        return
     if solution:
         from autocuda.campaign.operators import export_solution
 
@@ -93,3 +113,22 @@ def export(folder: Path, force: bool, solution: bool, tag: str | None, as_json: 
     else:
         result = export_patches(_caught_up(tag), folder, force)
     emit(as_json, result, "\n".join(str(folder / name) for name in result["files"]))
+
+
+def _export_package(
+    campaign: Campaign, folder: Path, name: str, force: bool, as_json: bool
+) -> None:
+    from autocuda.campaign.package import export_package
+
+    try:
+        with campaign.locked(), screen_for(as_json) as screen:
+            result = export_package(campaign, folder, name, force, screen.step)
+    except Failure as failure:
+        fail_with_log(f"Nothing was exported ({failure.status}): {failure.reason}", failure)
+    lines = [
+        f"Wrote {name} to {folder}. Its README.md lists the calls that it speeds up.",
+        *(f"note: {note}" for note in result["notes"]),
+        f"next: `pip install {shlex.quote(str(folder.resolve()))}`, then `{name}.apply(model)`; "
+        f"`python -m {name}` is its self-test",
+    ]
+    emit(as_json, result, "\n".join(lines))

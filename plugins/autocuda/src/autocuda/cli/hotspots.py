@@ -46,7 +46,7 @@ def hotspots(
     """Rank a program's kernels, copies and idle gaps by the most that could be gained.
 
     COMMAND is any unmodified program, whose own output goes to stderr. With none, it builds the
-    working tree and runs the layout's benchmark.
+    working tree and runs the layout's benchmark. In a model's workspace, it ranks modules.
     """
     from autocuda.campaign.watching.hotspots import HotspotsJob, of_command
     from autocuda.executors.target import remote_of

@@ -1,7 +1,8 @@
-"""PyTorch operators: new, dump and suite."""
+"""PyTorch workspaces: new, dump and suite."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,12 @@ language_option = click.option(
 )
 
 
+def _sizes(text: str) -> list[int]:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}(,[1-9][0-9]{0,8}){0,7}", text):
+        raise ValueError("give up to eight whole numbers, as in 1,16")
+    return list(dict.fromkeys(map(int, text.split(","))))
+
+
 @click.command()
 @click.argument("folder", metavar="DIR", type=Path)
 @click.option(
@@ -29,23 +36,53 @@ language_option = click.option(
     "source",
     required=True,
     metavar="TASK",
-    help="A SOL-ExecBench or flashinfer-bench folder, a KernelBench file, or a built-in operator.",
+    help="A workload file, hf:NAME, a SOL-ExecBench or flashinfer-bench folder, a KernelBench "
+    "file, or a built-in operator.",
 )
 @language_option
+@click.option(
+    "--task",
+    type=click.Choice(["decode", "forward", "train"]),
+    help="For hf:NAME.  [default: decode, or forward if it cannot generate]",
+)
+@click.option("--random-weights", is_flag=True, help="For hf:NAME: read only its configuration.")
+@click.option("--batch", type=_sizes, metavar="N,N", help="For hf:NAME: the batch sizes.")
+@click.option(
+    "--length",
+    type=_sizes,
+    metavar="N,N",
+    help="For hf:NAME: the lengths of prompts, or an image's side.",
+)
+@click.option(
+    "--new-tokens", type=click.IntRange(1), metavar="N", help="To decode.  [default: 128]"
+)
+@click.option(
+    "--dtype",
+    type=click.Choice(["bfloat16", "float16", "float32"]),
+    help="For hf:NAME.  [default: its own]",
+)
+@click.option(
+    "--no-run", is_flag=True, help="Do not try a model's step here, as its GPU is elsewhere."
+)
 @json_option
-def new(folder: Path, source: str, language: str, as_json: bool) -> None:
-    """Make a git workspace from a PyTorch task, ready for `start` or `run`.
+def new(folder: Path, source: str, language: str, no_run: bool, as_json: bool, **hub: Any) -> None:
+    """Make a git workspace from a PyTorch model or task, ready for `start` or `run`.
+
+    A workload file defines build(), examples() and perhaps step(). hf:NAME writes one for a Hugging
+    Face model, or for a local folder.
 
     The built-in operators are copy, scale, vector_add, reduction_sum, softmax, rmsnorm, layernorm,
     swiglu, matmul and decode_attention. A task's code is run, so take only one that you trust.
     """
     from autocuda.campaign.operators import new_workspace
     from autocuda.core.words import count
+    from autocuda.models.hub import HubOptions
 
-    result = new_workspace(folder, source, language)
-    lines = [
-        f"Made {folder}: {result['benchmark']}, with {count(result['workloads'], 'workload')}."
-    ]
+    options = HubOptions(**{name: value for name, value in hub.items() if value})
+    result = new_workspace(folder, source, language, options, tries=not no_run)
+    word = "example" if result["format"] == "model" else "workload"
+    counted = f", with {count(result['workloads'], word)}" if result["workloads"] else ""
+    lines = [f"Made {folder}: {result['benchmark']}{counted}."]
     lines += [f"  note: {note}" for note in result["notes"]]
     emit(
         as_json,

@@ -25,6 +25,7 @@ from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.options import DEFAULT_COST, DEFAULT_TOKENS, Budget, RunOptions
 from autocuda.records.ledger import Record
 from autocuda.records.results import RunResult
+from autocuda.records.runs import NO_AGENT
 from autocuda.report.runs import FAILURES, show_run
 
 if TYPE_CHECKING:
@@ -68,7 +69,11 @@ def _exit_code(run: RunResult) -> int:
 
 
 @click.command()
-@click.option("--agent", type=click.Choice(list(REPORTS_COST)), help="[default: claude]")
+@click.option(
+    "--agent",
+    type=click.Choice([*REPORTS_COST, NO_AGENT]),
+    help="`none` uses only the library, tune and sass, and needs no key.  [default: claude]",
+)
 @click.option("--model", help="Passed to the agent's client.")
 @click.option("--goal", type=_goal, metavar="TEXT", help="Added to every brief.")
 @click.option("--web/--no-web", help="Let the agent search and read the web.")
@@ -107,7 +112,8 @@ def _exit_code(run: RunResult) -> int:
 @click.option(
     "--op-dir",
     metavar="TASK",
-    help="Run in this task's workspace, NAME-workspace, which is made as by `new` if need be. "
+    help="Run in this task's or model's workspace, NAME-workspace, which is made as by `new` if "
+    "need be. "
     "A folder of several tasks is a batch.",
 )
 @language_option
@@ -144,7 +150,7 @@ def run(
     as_json: bool,
     **_: Any,
 ) -> int:
-    """Optimise unattended: a fresh agent for each iteration, until a limit is reached.
+    """Optimise unattended: the library first, then fresh agents until a limit is reached.
 
     It goes on with the open campaign, or with the one that --tag names, even if that is finished.
     Otherwise it checks the layout and starts one. Limits are totals over all of a campaign's runs,
@@ -165,8 +171,9 @@ def run(
         return batches.emit_batch(as_json, batches.run_batch(*batch, request, given))
     if given.get("op_dir"):
         from autocuda.campaign.operators import workspace_for
+        from autocuda.executors.target import remote_of
 
-        os.chdir(workspace_for(given["op_dir"], context.params["language"]))
+        os.chdir(workspace_for(given["op_dir"], context.params["language"], bool(remote_of(gpu))))
         click.echo(printable(f"Working in {Path.cwd()}"), err=True)
     with screen_for(as_json) as screen:
         found = _run_campaign(request, given, screen)
@@ -190,9 +197,8 @@ def _run_campaign(request: StartRequest, given: Record, screen: Screen) -> RunRe
                 return ready.drive(say, screen.step)
             ready.lock.release()
             process = submit(ready.campaign, down_after=bool(pod))
-    screen.step("waiting for the model's first answer")
     try:
-        return first_answer(ready.campaign, process)
+        return first_answer(ready.campaign, process, screen.step)
     finally:
         if pod and process.poll() is not None:  # it may have ended before it took the pod on
             give_back(pod, say)

@@ -36,7 +36,7 @@ def judge_aloud(
     return records
 
 
-def _summary(records: list[TrialEvent]) -> str:
+def summary_of(records: list[TrialEvent]) -> str:
     return f"{sum(bool(record['commit']) for record in records)} of {len(records)} kept"
 
 
@@ -55,6 +55,7 @@ def _summary(records: list[TrialEvent]) -> str:
 @click.option(
     "--measure", is_flag=True, help="Time it even if its code is the same, and on no capture."
 )
+@click.option("--capture", metavar="NAME", help="Revert it at once unless it wins on this capture.")
 @click.option("--no-revert", is_flag=True, help="Leave a loser in the working tree, to work on.")
 @click.option("--each", is_flag=True, help="Judge FILES, whole versions of one editable file.")
 @click.option("--as", "target", metavar="PATH", help="That file, from the root, if it is unclear.")
@@ -65,6 +66,7 @@ def trial(
     messages: tuple[str, ...],
     simplify: bool,
     measure: bool,
+    capture: str | None,
     no_revert: bool,
     each: bool,
     target: str | None,
@@ -83,15 +85,17 @@ def trial(
         raise click.UsageError("--each leaves no loser in the tree; use `autocuda restore N`.")
     with open_campaign() as campaign, screen_for(as_json) as screen:
         config = CampaignConfig.of(campaign)
+        if capture and not config.remote:
+            config.through(capture)  # which refuses one that was never made
         if each:
             candidates = propose_each(config, list(files), list(messages), target, simplify)
         else:
             candidates = [propose_edit(config, "\n\n".join(messages), simplify, not no_revert)]
         for candidate in candidates:
-            candidate.measure = measure
+            candidate.measure, candidate.capture = measure, capture
         records = judge_aloud(config, candidates, screen, jobs)
     if each or as_json:
-        emit(as_json, records if each else records[0], _summary(records))
+        emit(as_json, records if each else records[0], summary_of(records))
 
 
 @click.command()
@@ -108,7 +112,7 @@ def replay(folder: Path, jobs: int | None, as_json: bool) -> None:
     with open_campaign() as campaign, screen_for(as_json) as screen:
         config = CampaignConfig.of(campaign)
         records = judge_aloud(config, propose_replay(config, folder), screen, jobs)
-    emit(as_json, records, _summary(records))
+    emit(as_json, records, summary_of(records))
 
 
 @click.command()

@@ -33,7 +33,19 @@ def propose_edit(config: CampaignConfig, message: str, simplify: bool, revert: b
 def _left_out(config: CampaignConfig, edit: Edit) -> list[str]:
     notes, known = [], config.sitting["edited"]
     new = [path for path in edit.left_out if path not in known]
-    if unused := [path for path in new if config.layout.is_editable(path)]:
+    editable = [path for path in new if config.layout.is_editable(path)]
+    text = [p for p in editable if Ownership(config.campaign.repo, config.layout).is_text(p)]
+    if binary := [path for path in editable if path not in text]:
+        notes.append(
+            f"new files that are not text were left out: {name_some(binary, 3)}; "
+            "if the code needs one, commit it before a campaign starts"
+        )
+    if staged := [path for path in text if path in edit.protected]:
+        notes.append(
+            f"new files that are neither code nor data that code names were left out, although "
+            f"they are staged: {name_some(staged, 3)}; name one in the code that needs it"
+        )
+    if unused := [path for path in text if path not in staged]:
         notes.append(
             f"new files that the edit does not name were left out: {name_some(unused, 3)}; "
             "if the code needs one, `git add` includes it"

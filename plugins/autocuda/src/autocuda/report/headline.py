@@ -14,6 +14,7 @@ from autocuda.report.runs import FAILURES
 MOST_CAVEATS = 40
 
 _STOPS = {
+    "done": "Done",
     "max_iterations": "All iterations done",
     "max_time": "Out of time",
     "max_tokens": "Out of tokens",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from autocuda.core.figures import quantities, table
 from autocuda.core.words import clip, count
 from autocuda.records.hotspots import Breakdown, CaptureResult, Hotspot
@@ -13,6 +15,8 @@ def show_hotspots(found: Breakdown, most: int) -> str:
     notes = [f"note: {note}" for note in found["notes"]]
     if not (hotspots := found["hotspots"]):
         return "\n".join(["It did no work on an NVIDIA GPU.", *notes])
+    if "operators" in hotspots[0]:
+        return _of_a_model(found, most, notes)
     kinds, whole = found["kinds"], sum(found["kinds"].values()) or 1
     after = max(0, found["seconds"] - found["before_seconds"] - found["span_seconds"])
     lines = [
@@ -27,6 +31,30 @@ def show_hotspots(found: Breakdown, most: int) -> str:
         share, seconds = sum(h["share"] for h in rest), sum(h["seconds"] for h in rest)
         rows.append([f"{share:.1%}", _time(seconds), "", "", count(len(rest), "other"), ""])
     return "\n".join([*lines, *table(rows, right=(0, 1, 2)), *notes, _advice(found)])
+
+
+def _of_a_model(found: Breakdown, most: int, notes: list[str]) -> str:
+    rows = [["could gain", "time", "calls", "name", "shapes", "source"]]
+    for each in found["hotspots"][:most]:
+        figures = _time(each["gain"]), _time(each["seconds"]), f"{each['calls']:,}"
+        rows.append(
+            [*figures, clip(each["name"], 90), " ".join(each["shapes"]), each["source"] or ""]
+        )
+    idle = found["kinds"]["idle"] / found["seconds"]
+    advice = (
+        "the host sets the pace, so faster kernels gain little until a CUDA graph launches them"
+        if idle > 0.5
+        else "work down the list; `autocuda capture NAME` makes one module quick to try"
+    )
+    return "\n".join(
+        [
+            f"One step on each example takes {_time(found['seconds'])}, of which {idle:.0%} is the "
+            "host's gaps.",
+            *table(rows, right=(0, 1, 2)),
+            *notes,
+            f"next: {advice}; see `autocuda guide models`",
+        ]
+    )
 
 
 def _row(hotspot: Hotspot) -> list[str]:
@@ -55,6 +83,20 @@ def show_capture(found: CaptureResult) -> str:
     kernel = found["kernel"]
     if not found["ok"]:
         return f"{kernel} cannot be captured: {found['reason']}.\nTrials go on with whole runs."
+    if "module" in found:
+        return "\n".join(
+            [
+                f"Captured {found['module'] or kernel}, with {found['bytes'] / 2**20:,.1f} MiB, in "
+                f"{found['folder']}.",
+                *table(
+                    [["state", "a call"], *([n, _time(t)] for n, t in found["states"].items())],
+                    right=(1,),
+                ),
+                "next: `autocuda trial` and `autocuda tune` take `--capture "
+                f"{shlex.quote(kernel)}`, "
+                "and the whole model then judges a winner",
+            ]
+        )
     lines = [
         f"Captured {count(len(found['launches']), 'launch', 'launches')} of {kernel}, with "
         f"{found['bytes'] / 2**20:,.1f} MiB, in {found['folder']}.",

@@ -82,12 +82,22 @@ def _states(report_data: ReportData, most: int) -> list[str]:
             ),
             inert(state["yardstick"]),
             state["against_yardstick"],
+            state["memory"],
             *(f"{state[key]:.0%}" if state[key] else "" for key in shares),
             inert(state["binds"]),
         ]
         for state in states
     ]
-    titles = "State", "Baseline", "Head", "Speed-up", "Interval", "Yardstick", "Vs yardstick"
+    titles: tuple[str, ...] = (
+        "State",
+        "Baseline",
+        "Head",
+        "Speed-up",
+        "Interval",
+        "Yardstick",
+        "Vs yardstick",
+    )
+    titles += ("Peak memory",)
     remarks = []
     if names := sections.yardsticks(report_data):
         remarks.append(f"The yardstick is {inert(names)}; above 1x the head is faster.")

@@ -7,7 +7,7 @@ from autocuda.core.figures import speedup
 from autocuda.core.text import one_line
 from autocuda.core.words import clip, count, duration, money, tokens
 from autocuda.records.results import RunResult, RunTotals, Spending
-from autocuda.records.runs import BudgetRecord, IterationEvent, RunEvent
+from autocuda.records.runs import NO_AGENT, BudgetRecord, IterationEvent, RunEvent
 from autocuda.report.verdicts import show_finish
 
 FAILURES = ("auth", "no_credit", "agent_error", "campaign_error")  # among the reasons to stop
@@ -29,6 +29,8 @@ def show_options(tag: str, options: RunEvent) -> str:
     limits = show_budget(options["budget"])
     who = " ".join(filter(None, [options["agent"], options["model"]]))
     where = "a worktree, so your checkout is free" if options["worktree"] else "this checkout"
+    if options["agent"] == NO_AGENT:
+        return f"campaign {tag}: the library, tune and sass work in {where}, with no agent"
     until = f"the first of: {limits}" if limits else "`autocuda stop`"
     return f"campaign {tag}: {one_line(who)} works in {where}\n  it stops at {until}"
 
@@ -46,7 +48,7 @@ def show_iteration(record: IterationEvent) -> str:
 def show_run(run: RunResult) -> str:
     if run["running"]:
         lines = [f"campaign {run['tag']} goes on in the background, as process {run['pid']}"]
-        if not run["answered"]:
+        if not run.get("answered", True):
             lines.append("  note: the model has not answered yet, so look at the log")
         closing = "next: `autocuda status` shows where it stands, and `autocuda stop` ends it"
         return "\n".join([*lines, f"  log: {run['log']}", f"  report: {run['report']}", closing])

@@ -6,8 +6,10 @@ from typing import Literal
 
 from autocuda.core.figures import quantities, speedup
 from autocuda.core.words import clip, count, duration, excerpt, subject
+from autocuda.records.figures import peak_memory
 from autocuda.records.ledger import Record
 from autocuda.records.machine import CardRecord
+from autocuda.records.runs import NO_AGENT
 from autocuda.report.headline import interval
 from autocuda.report.report_types import ReportData, ShownState
 from autocuda.report.runs import show_budget
@@ -35,6 +37,7 @@ def _state_row(name: str, state: ShownState) -> Record:
         "slower": state["interval"][1] < 1,
         "yardstick": "".join(yardstick),
         "against_yardstick": speedup(state["of_limit"]) if state.get("of_limit") else "",
+        "memory": peak_memory(state["peak_bytes"]) if "peak_bytes" in state else "",
         "gain": state["speedup"],
         "of_roofline": state.get("of_roofline"),
         "binds": state.get("binds", ""),
@@ -118,12 +121,13 @@ def settings(report_data: ReportData) -> list[tuple[str, str]]:
     for run in report_data["runs"][-1:]:
         used = report_data["runs"] + report_data["iterations"]
         agents = dict.fromkeys(name for each in used for name in (each["agent"], each["model"]))
-        rows += [
-            ("Agent", ", ".join(filter(None, agents))),
-            ("Goal", run["goal"] or ""),
-            ("Budget", show_budget(run["budget"])),
-            ("Web access", "On" if run["web"] else "Off"),
-        ]
+        rows.append(("Agent", ", ".join(filter(None, agents))))
+        if list(filter(None, agents)) != [NO_AGENT]:
+            rows += [
+                ("Goal", run["goal"] or ""),
+                ("Budget", show_budget(run["budget"])),
+                ("Web access", "On" if run["web"] else "Off"),
+            ]
     return [(label, clip(value, 600)) for label, value in rows if value]
 
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +17,7 @@ from typing import TypeVar
 from autocuda.binary import tools
 from autocuda.core.cores import cores
 from autocuda.core.errors import Refusal
+from autocuda.core.futures import as_completed
 from autocuda.core.text import decode, one_line
 
 T = TypeVar("T")

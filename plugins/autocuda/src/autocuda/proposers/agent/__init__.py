@@ -8,6 +8,7 @@ ITERATION_VARIABLE = "AUTOCUDA_ITERATION"
 AGENT_COMMANDS = (
     *("trial", "tune", "sass", "profile", "inspect", "dump", "guide", "restore", "status"),
     *("log", "show", "note", "results", "doctor", "ceilings", "hotspots", "capture"),
+    "library",
 )
 
 

@@ -16,12 +16,14 @@ from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.iteration import iteration_folder
 from autocuda.proposers.agent.options import RunOptions
 from autocuda.proposers.agent.stops import utilization
+from autocuda.proposers.library.catalogue import most_relevant
 from autocuda.records.events import TrialEvent
 from autocuda.records.figures import StateFigures, States
 from autocuda.records.runs import IterationEvent
 
 MOST_BYTES = 7900
 MOST_BYTES_RESTORED = 4000  # after a compaction, which keeps a summary of its own
+_MOST_EXAMPLES = 4
 
 _RULES = """\
 You propose; autocuda's referee decides. `autocuda trial -m 'The idea'` builds, validates and times
@@ -35,8 +37,9 @@ knows only what the ledger holds.
 
 1. Read the layout, the editable files and the benchmark.
 2. Write `plan.md` in `{scratch}`: what limits the state with the most to gain, your idea, and the
-   gain that you predict. In an application, `autocuda hotspots` ranks where the time goes, and
-   `autocuda capture KERNEL` makes trials of one kernel quick.
+   gain that you predict. In an application or a whole model, `autocuda hotspots` ranks where the
+   time goes, and `autocuda capture NAME` makes trials of one part quick. For a model, read
+   `autocuda guide models` first.
    `autocuda profile` names a GPU kernel's limit, and `autocuda guide TOPIC`
    its remedies. `autocuda inspect advise --threads X,Y` reads the best version's faults from its
    binary. Put what you find in `profile.md` there.
@@ -130,6 +133,7 @@ def _with_ledger(parts: list[str], config: CampaignConfig, history: History, mos
         ("States, with the most to gain first", 3, _states(summary["states"])),
         ("The last iteration", 1, [_ending(last)] if last else []),
         ("Kept, latest first", 2, [*map(_trial, reversed(history.kept))]),
+        ("In the library, which `autocuda library show NAME` prints", 1, _examples(config)),
         ("Lessons noted, latest first", 4, [_clip(n, 400) for n in reversed(summary["notes"])]),
         ("Tried and not kept, latest first", 5, [*map(_trial, reversed(history.lost))]),
     ]
@@ -166,6 +170,13 @@ def _states(states: States) -> list[str]:
 
     ranked = sorted(states, key=lambda n: (utilization(states[n]), states[n]["speedup"]))
     return [describe(name, states[name]) for name in ranked]
+
+
+def _examples(config: CampaignConfig) -> list[str]:
+    return [
+        f"{entry.name}: {_clip(entry.title, 80)}. {_clip(entry.applies_to, 120)}"
+        for entry in most_relevant(config, _MOST_EXAMPLES)
+    ]
 
 
 def _trial(trial: TrialEvent) -> str:

@@ -17,7 +17,7 @@ from autocuda.core.progress import Progress
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.steps import settle_step
-from autocuda.proposers.agent.stops import Stop, request_file, request_stop
+from autocuda.proposers.agent.stops import DONE, Stop, request_file, request_stop
 from autocuda.records.results import FinishResult, RunResult
 from autocuda.records.runs import StopEvent
 from autocuda.report.writing import write_report
@@ -32,7 +32,8 @@ def close(
         try:
             history, offer = History.of(campaign), offer_of(campaign, campaign.ledger.summary())
             proven = _closing_figures(campaign, history) and offer.state != "outdated"
-            if stop.is_limit and history.kept and offer.branch_is_sound and not proven:
+            is_over = stop.is_limit or stop.reason == DONE
+            if is_over and history.kept and offer.branch_is_sound and not proven:
                 finish(campaign, progress, leave_open=True)
         except Refusal as refusal:
             say(f"note: the closing measurement was refused: {refusal}")
@@ -118,6 +119,8 @@ def _closing_figures(campaign: Campaign, history: History) -> FinishResult | Non
 def _next_step(campaign: Campaign, reason: str | None) -> str:
     current = Campaign.current(campaign.home)
     again = "autocuda run" if current else f"autocuda run --tag {campaign.tag}"
+    if reason == DONE:
+        return f"read the report. `{again} --agent claude` lets an agent go on from here"
     if reason and Stop(reason, "").is_limit:
         flag = f"--{reason.replace('_', '-')}"
         renew = "" if reason == "target_utilization" else ", or --renew to count afresh"

@@ -7,11 +7,13 @@ import time
 
 from autocuda.campaign.campaign import Campaign
 from autocuda.core.errors import Refusal
+from autocuda.core.progress import Progress
 from autocuda.proposers.agent.client import own_command
 from autocuda.proposers.agent.closing import summary
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.steps import read_step
 from autocuda.records.results import RunResult
+from autocuda.records.runs import NO_AGENT
 
 _SECONDS_FOR_AN_ANSWER = 60
 _LOG = "run.log"
@@ -31,13 +33,25 @@ def submit(campaign: Campaign, down_after: bool) -> subprocess.Popen[bytes]:
         )
 
 
-def first_answer(campaign: Campaign, process: subprocess.Popen[bytes]) -> RunResult:
-    """Waits for the model's first answer, so that nobody goes to sleep on a bad key."""
-    log, tokens = campaign.folder / _LOG, History.of(campaign).spent.tokens
+def first_answer(
+    campaign: Campaign, process: subprocess.Popen[bytes], progress: Progress
+) -> RunResult:
+    """Waits for the model's first answer, so that nobody goes to sleep on a bad key.
+
+    With no agent, it waits only until the run is at work.
+    """
+    log, history = campaign.folder / _LOG, History.of(campaign)
+    tokens, alone = history.spent.tokens, history.options and history.options.agent == NO_AGENT
     deadline, answered = time.monotonic() + _SECONDS_FOR_AN_ANSWER, False
     while process.poll() is None and not answered and time.monotonic() < deadline:
         time.sleep(0.2)
         step = read_step(campaign)
+        if in_library := step is not None and step["event"] == "library":
+            if alone:
+                break
+            deadline = time.monotonic() + _SECONDS_FOR_AN_ANSWER
+        first = "the library is tried first; " if in_library else ""
+        progress(f"{first}waiting for {'the run' if alone else 'the first answer of the model'}")
         has_spent = step is not None and step["event"] == "iteration" and step["tokens"] > 0
         answered = has_spent or History.of(campaign).spent.tokens > tokens
     ended = process.poll() is not None
@@ -48,4 +62,5 @@ def first_answer(campaign: Campaign, process: subprocess.Popen[bytes]) -> RunRes
         return found
     found |= {"running": True, "stop_reason": None, "detail": None}
     report = str(campaign.folder / "report.html")
-    return found | {"pid": process.pid, "log": str(log), "report": report, "answered": answered}
+    found |= {"pid": process.pid, "log": str(log), "report": report}
+    return found if alone else found | {"answered": answered}

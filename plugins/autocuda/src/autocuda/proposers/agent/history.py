@@ -12,7 +12,7 @@ from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.options import RunOptions
 from autocuda.records.events import Event, FinishEvent, TrialEvent
 from autocuda.records.limits import KEPT
-from autocuda.records.runs import IterationEvent
+from autocuda.records.runs import IterationEvent, LibraryEvent, WaitEvent
 
 RECENT = 40  # more than a brief can hold
 # The stage for each iteration of a stall. It goes round again after the last.
@@ -45,6 +45,7 @@ class History:
     last_began: int | None = None  # tells whether a killed run's last step was recorded
     draft: TrialEvent | None = None  # the trial that holds the new approach under way
     finish: FinishEvent | None = None
+    library: LibraryEvent | None = None
     converting: int = 0  # iterations of this stall that went to a conversion
     in_triton: bool = False  # whether the head has a Triton kernel, where that matters
     _priced: Spent = field(default_factory=Spent)
@@ -93,11 +94,18 @@ class History:
             if record["status"] == "improved":
                 self.last_gain, self.stall, self.draft = record["trial"], 0, None
                 self.converting = 0
-        elif record["event"] == "iteration" or record["event"] == "wait":
-            self.spent.seconds += record["seconds"]
-            self.last_began = record["began"]
-            if record["event"] == "iteration":
-                self._add_iteration(record)
+        elif record["event"] == "iteration":
+            self._add_step(record)
+            self._add_iteration(record)
+        elif record["event"] == "library":
+            self._add_step(record)
+            self.library = record
+        elif record["event"] == "wait":
+            self._add_step(record)
+
+    def _add_step(self, record: IterationEvent | LibraryEvent | WaitEvent) -> None:
+        self.spent.seconds += record["seconds"]
+        self.last_began = record["began"]
 
     def _add_iteration(self, record: IterationEvent) -> None:
         self.spent.tokens += record["tokens"]

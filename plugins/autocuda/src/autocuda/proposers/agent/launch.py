@@ -23,7 +23,7 @@ from autocuda.executors.target import remote_of
 from autocuda.gpu.device import choose_gpu
 from autocuda.project.layout import parse_layout
 from autocuda.proposers.agent import closing
-from autocuda.proposers.agent.clients import client_named
+from autocuda.proposers.agent.clients import require_client
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.loop import AgentLoop
 from autocuda.proposers.agent.options import RunOptions, amend
@@ -63,7 +63,7 @@ def claim(repo: Repository, request: StartRequest, flags: Record) -> Iterator[Ru
     campaign = _choose(home_of(repo), request)
     is_new = not campaign.ledger.path.exists()
     options = amend(None if is_new else History.of(campaign).options, flags)
-    client_named(options.agent).find()
+    require_client(options.agent)
     if not is_new:
         _require_same_campaign(campaign, request)
     elif request.benchmarks:
@@ -173,7 +173,7 @@ def _put_in_place(campaign: Campaign, options: RunOptions, say: Callable[[str], 
     with campaign.locked():
         if campaign.repo.branch() == campaign.branch:
             edit = CampaignConfig.of(campaign).edit()
-            require_no_edit(edit, "The agent needs the working tree to itself")
+            require_no_edit(edit, "A run needs the working tree to itself")
         campaign = enter_worktree(campaign) if options.worktree else leave_worktree(campaign)
     with campaign.locked():
         if campaign.repo.branch() != campaign.branch or campaign.ledger.summary().finished:

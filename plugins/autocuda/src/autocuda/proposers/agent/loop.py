@@ -1,4 +1,4 @@
-"""The outer loop of `autocuda run`: a fresh agent, again and again, until a stop holds."""
+"""The outer loop of `autocuda run`: the library, then fresh agents until a stop holds."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from autocuda.core.errors import Refusal
 from autocuda.core.text import decode
 from autocuda.core.words import duration, excerpt
 from autocuda.executors.remote import why_unreachable
+from autocuda.proposers.agent import unaided
 from autocuda.proposers.agent.brief import write_brief
 from autocuda.proposers.agent.history import History, Spent
 from autocuda.proposers.agent.iteration import POLL_SECONDS, Ending, Iteration
 from autocuda.proposers.agent.options import RunOptions
 from autocuda.proposers.agent.steps import PendingStep, read_step, save_step, settle_step
 from autocuda.proposers.agent.stops import (
+    DONE,
     Stop,
     noting_signals,
     on_target,
@@ -28,7 +30,7 @@ from autocuda.proposers.agent.stops import (
     request_file,
     requested,
 )
-from autocuda.records.runs import IterationEvent, IterationStep, WaitEvent
+from autocuda.records.runs import NO_AGENT, IterationEvent, IterationStep, LibraryEvent, WaitEvent
 from autocuda.report.runs import show_iteration
 from autocuda.report.verdicts import show_trial
 
@@ -54,7 +56,7 @@ class AgentLoop:
         self._saved: tuple[float, PendingStep | None] = 0.0, None
 
     def run(self) -> Stop:
-        waits = false_starts = 0
+        waits, false_starts, has_begun = 0, 0, False
         with noting_signals(self._note):
             while not (stop := self._reason_to_stop()):
                 self._publish()
@@ -63,6 +65,11 @@ class AgentLoop:
                         self._say(away)
                         self._wait(waits, away)
                         waits += 1
+                        continue
+                    if not has_begun:
+                        has_begun = True
+                        if stop := self._begin():
+                            return stop
                         continue
                     ending, record = self._iterate()
                 except Refusal as refusal:
@@ -94,7 +101,7 @@ class AgentLoop:
         return Stop("campaign_error", why)
 
     def _reason_to_stop(self) -> Stop | None:
-        budget, states = self.options.budget, self.campaign.ledger.summary().states
+        budget, states = self.options.limits, self.campaign.ledger.summary().states
         return (
             self._signal
             or requested(request_file(self.campaign))
@@ -107,13 +114,53 @@ class AgentLoop:
         seconds = spent.seconds + time.monotonic() - self._lap
         return replace(spent, seconds=seconds, tokens=spent.tokens + tokens)
 
+    def _ready(self) -> CampaignConfig:
+        """The caller holds the campaign's lock."""
+        self.campaign.require_open()
+        config = CampaignConfig.of(self.campaign)
+        config.require_inputs_unchanged()
+        require_no_edit(config.edit(), "A run needs the working tree to itself")
+        return config
+
+    def _begin(self) -> Stop | None:
+        """Does what needs no agent. A failure there ends only a run that has none."""
+        campaign, alone = self.campaign, self.options.agent == NO_AGENT
+        names, last = unaided.entries_for(campaign, self._say), self._history.library
+        is_done = last and last["commit"] == campaign.ledger.summary().head
+        if not alone and names <= {*(last["entries"] if last and is_done else ())}:
+            return None
+        step: LibraryEvent = {
+            "event": "library",
+            "began": time.time_ns(),
+            "commit": None,
+            "entries": sorted(names),
+            "detail": "the run itself was cut off",
+            "seconds": 0,
+        }
+        with campaign.locked(timeout=math.inf):
+            self._ready()
+            self._save(step)
+
+        def watch() -> Stop | None:
+            self._save(step)
+            return self._left_branch() or self._must_stop_midway()
+
+        stop, failure = unaided.supervise(campaign, alone, self._run_lock, watch, self._say)
+        head = None if stop or failure else campaign.ledger.summary().head
+        self._save(step | {"commit": head, "detail": stop.detail if stop else failure}, always=True)
+        self._settle()
+        if stop or not alone:
+            if failure and not stop:
+                self._say(f"note: the library was not tried to its end: {failure}")
+            return stop
+        if failure:
+            return Stop("campaign_error", failure)
+        return self._reason_to_stop() or Stop(DONE, "it did all that needs no agent")
+
     def _iterate(self) -> tuple[Ending, IterationEvent]:
         campaign, history, options = self.campaign, self._history, self.options
         with campaign.locked(timeout=math.inf):
-            campaign.require_open()
-            config = CampaignConfig.of(campaign)
-            config.require_inputs_unchanged()
-            require_no_edit(config.edit(), "The agent needs the working tree to itself")
+            config = self._ready()
             step = self._new_step()
             self._save(step)
             draft = self._restore_draft(config)
@@ -184,7 +231,7 @@ class AgentLoop:
         stops = (
             self._signal,
             requested(request_file(self.campaign)),
-            over_budget(self.options.budget, self._spent(tokens)),
+            over_budget(self.options.limits, self._spent(tokens)),
         )
         return max(filter(None, stops), key=lambda stop: stop.at_once, default=None)
 
@@ -219,7 +266,7 @@ class AgentLoop:
             save_step(self.campaign, timed)
             self._saved = now, step
 
-    def _settle(self) -> IterationEvent | WaitEvent | None:
+    def _settle(self) -> IterationEvent | LibraryEvent | WaitEvent | None:
         if record := settle_step(self.campaign):
             self._lap += record["seconds"]
             self._history = History.of(self.campaign)

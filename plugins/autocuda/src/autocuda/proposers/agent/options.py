@@ -9,7 +9,7 @@ from typing import Any
 from autocuda.core.errors import Refusal
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.records.ledger import Record
-from autocuda.records.runs import RunEvent
+from autocuda.records.runs import NO_AGENT, RunEvent
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,13 @@ class RunOptions:
         given = _known(cls, record)
         return cls(Budget(**_known(Budget, given.pop("budget"))), **given)
 
+    @property
+    def limits(self) -> Budget:
+        """Those of the budget that can stop this run."""
+        if self.agent != NO_AGENT:
+            return self.budget
+        return Budget(None, None, None, self.budget.max_time, None, self.budget.target_utilization)
+
     def event(self, renewed: bool = False) -> RunEvent:
         return {
             "event": "run",
@@ -68,11 +75,14 @@ def amend(earlier: RunOptions | None, flags: Record) -> RunOptions:
     """`flags` holds only what the user gave this time."""
     record = asdict(earlier or RunOptions(Budget()))
     agent, budget = flags.get("agent", record["agent"]), record["budget"]
+    if agent == NO_AGENT:  # it spends nothing, so the limits stay for an agent that follows
+        return RunOptions.of(record | flags | {"budget": budget | flags, "model": None})
     if not earlier or agent != earlier.agent:
         limit, default = (
             ("max_cost", DEFAULT_COST) if REPORTS_COST[agent] else ("max_tokens", DEFAULT_TOKENS)
         )
-        record["model"], budget["max_cost"] = None, None
+        record["model"] = None
+        budget["max_cost"] = budget["max_cost"] if REPORTS_COST[agent] else None
         budget[limit] = budget[limit] or default
     options = RunOptions.of(record | flags | {"budget": budget | flags})
     if not REPORTS_COST[agent] and options.budget.max_cost:

@@ -17,9 +17,9 @@ from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.iteration import iteration_folder, private_folder
 from autocuda.records.figures import state_table
-from autocuda.records.runs import IterationEvent, IterationStep, WaitEvent
+from autocuda.records.runs import IterationEvent, IterationStep, LibraryEvent, WaitEvent
 
-PendingStep = IterationStep | WaitEvent
+PendingStep = IterationStep | LibraryEvent | WaitEvent
 
 
 def step_file(campaign: Campaign) -> Path:
@@ -38,7 +38,7 @@ def read_step(campaign: Campaign) -> PendingStep | None:
     return None
 
 
-def settle_step(campaign: Campaign) -> IterationEvent | WaitEvent | None:
+def settle_step(campaign: Campaign) -> IterationEvent | LibraryEvent | WaitEvent | None:
     """Records the step on disk, if any. The caller holds the run's lock, and its agent is gone."""
     shutil.rmtree(private_folder(campaign), ignore_errors=True)
     if not (step := read_step(campaign)):
@@ -46,19 +46,23 @@ def settle_step(campaign: Campaign) -> IterationEvent | WaitEvent | None:
     with campaign.locked(timeout=math.inf):
         history, record = History.of(campaign), None
         if history.last_began != step["began"]:
+            if step["event"] == "library" and not step["commit"]:
+                _shelve(campaign, "An edit that was left while the library was tried")
             ended = _conclude(campaign, step, history) if step["event"] == "iteration" else step
             record = campaign.ledger.append(ended)
         step_file(campaign).unlink()
     return record
 
 
-def _conclude(campaign: Campaign, step: IterationStep, history: History) -> IterationEvent:
-    saved = None
+def _shelve(campaign: Campaign, message: str) -> int | None:
     with suppress(Refusal):  # on another branch, any edit is the user's own
         campaign.require_open()
-        saved = shelve(
-            CampaignConfig.of(campaign), f"An edit that iteration {step['iteration']} left"
-        )
+        return shelve(CampaignConfig.of(campaign), message)
+    return None
+
+
+def _conclude(campaign: Campaign, step: IterationStep, history: History) -> IterationEvent:
+    saved = _shelve(campaign, f"An edit that iteration {step['iteration']} left")
     first = step["first_trial"]
     trials = list(range(first, campaign.ledger.summary().trials))
     kept = sum(bool(t["commit"]) for t in campaign.ledger.trials() if t["trial"] >= first)

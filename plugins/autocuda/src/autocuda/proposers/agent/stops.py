@@ -15,6 +15,8 @@ from autocuda.proposers.agent.options import Budget
 from autocuda.records.figures import StateFigures, States
 from autocuda.report.runs import LIMITS
 
+DONE = "done"  # the reason for which a run with no agent ends by itself
+
 
 @dataclass(frozen=True)
 class Stop:

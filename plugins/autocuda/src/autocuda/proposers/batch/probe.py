@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autocuda.core.errors import Refusal
 from autocuda.proposers.agent.client import own_command
-from autocuda.proposers.agent.clients import client_named
+from autocuda.proposers.agent.clients import require_client
 from autocuda.proposers.batch.batch import Batch
 
 
@@ -23,7 +23,7 @@ def main() -> None:
     agent, tag, root, *tasks = sys.argv[1:]
     try:
         _require_shared(Batch(Path(root), tag), [Path(each) for each in tasks])
-        client_named(agent).find()
+        require_client(agent)
     except Refusal as refusal:
         print(refusal)
         sys.exit(2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import threading
-from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from autocuda.benches.shell import with_nvcc_flags
 from autocuda.build.builder import Build, Builder
 from autocuda.build.slots import Slot
 from autocuda.core.errors import Failure
+from autocuda.core.futures import as_completed
 from autocuda.core.machine import Machine
 from autocuda.proposers.tune.plan import Choice, Plan
 from autocuda.proposers.tune.spills import REPORT_FLAGS, Spills, spills_in
@@ -75,8 +76,10 @@ class BuildPool:
 
     def take(self, quiet: bool = False) -> Configuration:
         """The oldest job that is built. With `quiet`, only once no other is building."""
-        done, _ = wait(self._running, return_when=ALL_COMPLETED if quiet else FIRST_COMPLETED)
-        future = next(future for future in self._running if future in done)
+        for _ in as_completed(self._running):
+            if not quiet:
+                break
+        future = next(future for future in self._running if future.done())
         future.result()
         job = self._running.pop(future)
         if job.choice:

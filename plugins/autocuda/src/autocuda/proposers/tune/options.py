@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+LIBRARY_BUDGET = 30.0  # seconds, for the marks of the library's entries
+
 
 @dataclass(frozen=True)
 class TuneOptions:

@@ -70,11 +70,6 @@ def remarks(plan: Plan, results: ConfigResults, kept: bool) -> list[str]:
     counts = [results.counts(space) for space in plan.spaces]
     if any(count.get(SPILLED, 0) > count.get(MEASURED, 0) for count in counts):
         notes.append("more configurations spilled than ran; --allow-spills times those too")
-    if plan.config.edit().paths:
-        notes.append(
-            "the working tree was edited meanwhile; see that it has the winning values, or the "
-            "next trial undoes them"
-            if kept
-            else "your edit is still in the working tree; `autocuda trial` keeps or reverts it"
-        )
+    if plan.config.edit().paths and not kept:
+        notes.append("your edit is still in the working tree; `autocuda trial` keeps or reverts it")
     return notes

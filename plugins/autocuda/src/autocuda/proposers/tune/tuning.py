@@ -58,7 +58,12 @@ def tune(
     before = ledger.summary().offset
     found = executor_of(config, progress).run(job)
     trials = list(ledger.trials(before))
-    return {**found, "kept": any(t["commit"] for t in trials), "trials": trials}
+    if (kept := any(t["commit"] for t in trials)) and config.edit().paths:
+        found["notes"].append(
+            "the working tree was edited meanwhile; see that it has the winning values, or the "
+            "next trial undoes them"
+        )
+    return {**found, "kept": kept, "trials": trials}
 
 
 @dataclass(frozen=True)
