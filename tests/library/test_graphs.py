@@ -160,6 +160,25 @@ def test_it_follows_a_private_setting_a_weight_and_a_value_that_python_reads():
     assert len(made) == 3
 
 
+@pytest.mark.parametrize("place", ["attribute", "tuple", "list", "closure"])
+def test_it_tells_a_whole_number_from_an_equal_float(place):
+    """With integers, the one gives integers and the other floats."""
+    model, closed = Module(lambda m, x: x * m.scale * m.pair[0] * m.seen[0] * closed), 1
+    model.scale, model.pair, model.seen, x = 1, (1, 2), [1], torch.arange(3)
+    made = programmed(model)
+    same(model(x), x)
+    if place == "attribute":
+        model.scale = 1.0
+    elif place == "tuple":
+        model.pair = 1.0, 2
+    elif place == "list":
+        model.seen[0] = 1.0
+    else:
+        closed = 1.0
+    same(model(x), x.float())
+    assert len(made) == 2
+
+
 @dataclass(slots=True)
 class Slotted:
     scale: float = 1

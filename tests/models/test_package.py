@@ -69,6 +69,7 @@ def test_a_validated_call_reaches_the_solution_and_its_state_reaches_the_model(n
         (lambda net: torch.enable_grad()(offset)(net), "with gradients"),
         (lambda net: torch.autocast("cpu")(offset)(net), "under autocast"),
         (lambda net: setattr(net, "scale", 3.0) or offset(net), "scale is 3.0"),
+        (lambda net: (offset(net) and setattr(net, "scale", 2)) or offset(net), "scale is 2,"),
         (
             lambda net: net.layer.register_forward_hook(lambda *_: None) and offset(net),
             "with hooks",
@@ -171,6 +172,7 @@ def test_joined_weights_can_still_be_saved_and_the_model_exported(net, tmp_path)
         lambda model: setattr(model, "scale", 3.0),
         lambda model: setattr(model.layer, "forward", torch.sin),
         lambda model: model.train(),
+        lambda model: setattr(model.config, "window", 4),
     ],
 )
 def test_a_compiled_model_leaves_the_solution_once_a_setting_changes(net, change):

@@ -15,7 +15,7 @@ import re
 import sys
 import types
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
@@ -73,6 +73,7 @@ class State:
         self._seen: list[Any] = []
         self._readers: list[Callable[[], Any]] = []
         self._read: list[Any] = []
+        self._numbers: list[tuple[Any, Any, Any]] = []  # a container, a key, and what was there
         self._visited: dict[tuple[int, str], Any] = {}
         self._names, self._waiting = set[str](), dict[str, list[Callable[[], None]]]()
         for hooks in global_hooks():
@@ -84,9 +85,15 @@ class State:
 
     def is_same(self) -> bool:
         try:
-            return self._live == self._seen and [each() for each in self._readers] == self._read
+            if self._live != self._seen or (read := [e() for e in self._readers]) != self._read:
+                return False
         except (RuntimeError, ValueError, AttributeError):  # two arrays have no one answer
             return False
+        # 1 equals 1.0, but gives a tensor of integers another type.
+        for container, key, old in self._numbers:
+            if container[key] is not old and repr(container[key]) != repr(old):
+                return False
+        return [*map(type, read)] == [*map(type, self._read)]
 
     def trace(self, frame: types.FrameType) -> None:
         """It must see each function before that has run."""
@@ -148,6 +155,12 @@ class State:
             self._live.append(container)
             is_proxy = isinstance(container, types.MappingProxyType)
             self._seen.append(dict(container) if is_proxy else copy.copy(container))
+            items = container.items() if isinstance(container, Mapping) else enumerate(container)
+            self._numbers += [
+                (container, key, value)
+                for key, value in (() if isinstance(container, set) else items)
+                if isinstance(value, int | float | tuple) and key not in _UNREAD
+            ]
 
     def _keep_reading(self, read: Callable[[], Any]) -> None:
         self._readers.append(read)

@@ -73,6 +73,12 @@ class Watch:
         self._copies, self._addresses = [*self._seen.values()], self._read_addresses()
         self._learning, self._modules = self._read_learning(), [*model.modules()]
         self._classes = [*map(type, self._modules)]
+        self._numbers = [
+            (now, seen, key)
+            for now, seen in zip(self._live, self._copies, strict=True)
+            for key, value in seen.items()
+            if key not in MODULES_OWN and isinstance(value, int | float | tuple)
+        ]
 
     def is_same(self) -> bool:
         try:
@@ -81,6 +87,7 @@ class Watch:
                 and not self.weights_have_moved()
                 and not self.classes_have_changed()
                 and self._learning == self._read_learning()
+                and not self._has_an_equal_of_another_type()
             )
         except (RuntimeError, ValueError):  # two arrays have no one answer
             return False
@@ -97,6 +104,13 @@ class Watch:
 
     def accept(self, path: str, key: str) -> None:
         put(self._seen[path], key, self.fields[path].get(key, ABSENT))
+
+    def _has_an_equal_of_another_type(self) -> bool:
+        """1 equals 1.0, but gives a tensor of integers another type."""
+        for now, seen, key in self._numbers:
+            if now.get(key) is not seen.get(key) and repr(now.get(key)) != repr(seen.get(key)):
+                return True
+        return False
 
     def _read_addresses(self) -> list[int]:
         versions = [each._version for each in self._tensors] if self._versions_too else []
@@ -120,6 +134,11 @@ class Snapshot(torch.nn.Module):  # type: ignore[misc]
             for name, value in vars(owner).items()
             if name[0] != "_" and type(value) in (bool, int, float, str, type(None))
         ]
+        self._configurations = [
+            (vars(owner), len(vars(owner)))
+            for owner in owners(model).values()
+            if not isinstance(owner, torch.nn.Module)
+        ]
         self._structure = [
             (
                 module,
@@ -133,6 +152,9 @@ class Snapshot(torch.nn.Module):  # type: ignore[misc]
         for owner, name, value in self._plain_values:
             now = getattr(owner, name)
             if type(now) is not type(value) or now != value:
+                return False
+        for fields, count in self._configurations:  # code may ask for a key that was not there
+            if len(fields) != count:
                 return False
         for module, forward, members in self._structure:
             has_hooks = module._forward_hooks or module._forward_pre_hooks
