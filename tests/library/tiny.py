@@ -1,5 +1,7 @@
 """Small models of real architectures, with weights on which a mistake shows."""
 
+import itertools
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -31,3 +33,15 @@ def prompts(batch, length, device="cpu"):
     tokens = torch.randint(3, VOCABULARY, (batch, length), device=device)
     mask = torch.arange(length, device=device) >= torch.arange(batch, device=device)[:, None]
     return {"input_ids": tokens, "attention_mask": mask.long()}
+
+
+class Module(torch.nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.code, self.calls, self.seen = forward, 0, []
+        self.counter = itertools.count()
+        self.gain, self.bias = (torch.nn.Parameter(torch.randn(16)) for _ in range(2))
+        self.register_buffer("total", torch.zeros(16))
+
+    def forward(self, *args, **kwargs):
+        return self.code(self, *args, **kwargs)

@@ -39,9 +39,7 @@ def export_package(
     notes = caveats_of(repo, summary) + found.pop("remarks")
     if not (summary.proof and summary.proof["ok"]):
         notes.append("the figures are from its trials, as `autocuda finish` has not proven it")
-    kept = [
-        t["message"].split("\n")[0] for t in campaign.ledger.trials() if t["commit"] and t["trial"]
-    ]
+    kept = [trial["message"].split("\n")[0] for trial in campaign.ledger.kept()]
     if not kept:
         notes.append("no trial was kept, so the package holds only the starting solution")
     evidence = found | campaign.secrets.masked_json(

@@ -34,7 +34,7 @@ def _left_out(config: CampaignConfig, edit: Edit) -> list[str]:
     notes, known = [], config.sitting["edited"]
     new = [path for path in edit.left_out if path not in known]
     editable = [path for path in new if config.layout.is_editable(path)]
-    text = [p for p in editable if Ownership(config.campaign.repo, config.layout).is_text(p)]
+    text = list(filter(Ownership(config.campaign.repo, config.layout).is_text, editable))
     if binary := [path for path in editable if path not in text]:
         notes.append(
             f"new files that are not text were left out: {name_some(binary, 3)}; "

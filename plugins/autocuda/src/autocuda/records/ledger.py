@@ -198,6 +198,10 @@ class Ledger:
     def trials(self, offset: int = 0) -> Iterator[TrialEvent]:
         return (record for _, record in self.since(offset) if record["event"] == "trial")
 
+    def kept(self) -> Iterator[TrialEvent]:
+        """The trials that made a commit. The baseline is none of them."""
+        return (trial for trial in self.trials() if trial["commit"] and trial["trial"])
+
     def since(self, offset: int) -> Iterator[tuple[int, Event]]:
         """Each record after that byte, with the offset of its end."""
         with self.path.open("rb") as file:

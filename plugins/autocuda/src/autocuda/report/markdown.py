@@ -88,7 +88,7 @@ def _states(report_data: ReportData, most: int) -> list[str]:
         ]
         for state in states
     ]
-    titles: tuple[str, ...] = (
+    titles = (
         "State",
         "Baseline",
         "Head",
@@ -96,8 +96,8 @@ def _states(report_data: ReportData, most: int) -> list[str]:
         "Interval",
         "Yardstick",
         "Vs yardstick",
+        "Peak memory",
     )
-    titles += ("Peak memory",)
     remarks = []
     if names := sections.yardsticks(report_data):
         remarks.append(f"The yardstick is {inert(names)}; above 1x the head is faster.")

@@ -148,7 +148,8 @@ def _as_norm(node: Node) -> patterns.Norm | None:
     found = patterns.as_norm(node)
     weights = [each for each in (found.gain, found.bias) if each] if found else []
     is_dense = all(value_of(each).is_contiguous() for each in weights)
-    return found if found and is_dense and value_of(node).shape[-1] <= 2**15 else None
+    is_usable = found and is_dense and value_of(node).shape[-1] <= products.WIDEST_VECTOR
+    return found if is_usable else None
 
 
 def _how(found: patterns.Norm) -> tuple[Any, ...]:

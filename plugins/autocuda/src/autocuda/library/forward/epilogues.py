@@ -8,7 +8,7 @@ from typing import Any
 from torch.fx import Node
 from torch.nn import functional
 
-from ..graphs.nodes import arguments, is_only_for, is_steady, is_weight, name_of, value_of
+from ..graphs.nodes import arguments, is_like, is_only_for, is_steady, is_weight, name_of, value_of
 from ..graphs.patterns import as_activation, as_linear, as_sum
 from ..graphs.recording import Recording
 from .kernels.convolution import fused_conv2d
@@ -42,7 +42,11 @@ class Chain:
     def follow_activation(self) -> Chain:
         if (other := self._operand("mul")) and is_weight(other) and self._is_by_channel(other):
             self._take("scale", other)
-        if "activation" in self.steps and (other := self._operand("mul")) and self._is_like(other):
+        if (
+            "activation" in self.steps
+            and (other := self._operand("mul"))
+            and is_like(other, self.end)
+        ):
             self._take("up", (other, self.axes))
         if (other := self._operand("add")) and as_sum(self._user()):
             self._take("residual", (other, self.axes))
@@ -62,7 +66,12 @@ class Chain:
 
     def _operand(self, name: str) -> Any:
         user = self._user()
-        if name_of(user) != name or user.kwargs or len(user.args) != 2 or not self._is_like(user):
+        if (
+            name_of(user) != name
+            or user.kwargs
+            or len(user.args) != 2
+            or not is_like(user, self.end)
+        ):
             return None
         others = [each for each in user.all_input_nodes if each is not self.end]
         return others[0] if others and is_steady(*others) and value_of(others[0]).dim() else None
@@ -81,10 +90,6 @@ class Chain:
         if found and self._axes[1] == len(self._axes) - 1:
             self.steps |= found
         return "mean" in self.steps
-
-    def _is_like(self, node: Node) -> bool:
-        one, other = value_of(node), value_of(self.end)
-        return bool((one.shape, one.dtype) == (other.shape, other.dtype))
 
     def _is_by_channel(self, weight: Node) -> bool:
         shape, last = value_of(self.end).shape, len(self._axes) - 1

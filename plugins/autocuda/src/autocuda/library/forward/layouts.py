@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 
 from ..graphs.nodes import (
     has_kernels,
+    has_strides,
     insert,
     is_pure,
     is_steady,
@@ -82,8 +83,7 @@ def _takes_any_strides(node: Node) -> bool:
 def restrided(x: Any, strides: Sequence[int]) -> Any:
     if x.stride() == tuple(strides):
         return x
-    axes = [*zip(x.shape, x.stride(), strides, strict=True)]
-    if all(size == 1 or has == wanted for size, has, wanted in axes):
+    if has_strides(x, strides):
         return x.as_strided(x.shape, strides)
     own = x[tuple(slice(None if wanted else 1) for wanted in strides)]  # it may be an expanded one
     return x.new_empty_strided(own.shape, strides).copy_(own).as_strided(x.shape, strides)

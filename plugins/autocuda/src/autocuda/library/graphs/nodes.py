@@ -7,7 +7,7 @@ views share. A weight or a constant is a placeholder that also has `tensor`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -64,6 +64,18 @@ def is_pure(node: Node) -> bool:
 def is_steady(*nodes: Node | None) -> bool:
     """Whether nothing writes to these, so that they may be read later than they were."""
     return not any(e and "storage" in e.meta and e.meta["storage"].is_written for e in nodes)
+
+
+def is_like(node: Node, other: Node) -> bool:
+    """Whether it gives a tensor of the other's shape and type."""
+    one, two = value_of(node), value_of(other)
+    return one is not None and (one.shape, one.dtype) == (two.shape, two.dtype)
+
+
+def has_strides(tensor: Any, strides: Sequence[int]) -> bool:
+    """On each axis that is longer than one."""
+    axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
+    return all(size == 1 or own == wanted for size, own, wanted in axes)
 
 
 def arguments(node: Node, *names: str, **defaults: Any) -> list[Any]:

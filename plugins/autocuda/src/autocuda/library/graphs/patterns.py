@@ -13,7 +13,7 @@ from torch.fx import Node
 from torch.nn import functional
 
 from .formulas import LIGHT, REDUCTIONS, between, which
-from .nodes import arguments, is_pure, is_steady, is_weight, name_of, value_of
+from .nodes import arguments, has_strides, is_like, is_pure, is_steady, is_weight, name_of, value_of
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "silu": functional.silu,
@@ -134,14 +134,14 @@ def as_activation(node: Any) -> Activation | None:
 
 def as_gate(node: Any) -> Gate | None:
     for one, up in _operands(node, "mul"):
-        if (found := as_activation(one)) and _is_like(one, node) and _is_like(up, node):
+        if (found := as_activation(one)) and is_like(one, node) and is_like(up, node):
             return Gate(found.x, up, found.kind)
     return None
 
 
 def as_sum(node: Any) -> list[tuple[Node, Node]]:
     """The two like tensors that it adds, in both orders."""
-    return [pair for pair in _operands(node, "add") if all(_is_like(e, node) for e in pair)]
+    return [pair for pair in _operands(node, "add") if all(is_like(e, node) for e in pair)]
 
 
 def rotated(x: Any, cos: Any, sin: Any, is_interleaved: bool) -> Any:
@@ -162,7 +162,7 @@ def as_rotary(node: Any) -> Rotary | None:
             angles = value_of(cos).shape
             is_table = angles == value_of(sin).shape and angles and angles[-1] % 2 == 0
             for x in (part, *_nearby(part, 2)) if is_table and cos is not sin else ():
-                if _is_like(x, node) and (found := which(node, [x, cos, sin], formulas)):
+                if is_like(x, node) and (found := which(node, [x, cos, sin], formulas)):
                     return Rotary(x, cos, sin, found[1])
     return None
 
@@ -199,8 +199,7 @@ def _unrepeated(node: Node) -> Node:
     is_view = x.meta["storage"] is spread.meta["storage"]
     wanted = few.unsqueeze(2).expand(-1, -1, many.shape[2], -1, -1)
     is_same = (wanted.shape, wanted.flatten(1, 2).shape) == (many.shape, shape)
-    axes = zip(many.shape, many.stride(), wanted.stride(), strict=True)
-    return x if is_view and is_same and all(n == 1 or a == b for n, a, b in axes) else node
+    return x if is_view and is_same and has_strides(many, wanted.stride()) else node
 
 
 def _operands(node: Any, name: str) -> list[tuple[Node, Node]]:
@@ -209,11 +208,6 @@ def _operands(node: Any, name: str) -> list[tuple[Node, Node]]:
     one, other = node.args
     are_tensors = isinstance(one, Node) and isinstance(other, Node) and is_steady(node, one, other)
     return [(one, other), (other, one)] if are_tensors else []
-
-
-def _is_like(node: Node, other: Node) -> bool:
-    one, two = value_of(node), value_of(other)
-    return one is not None and (one.shape, one.dtype) == (two.shape, two.dtype)
 
 
 def _is_row(weight: Node, node: Node) -> bool:
@@ -232,4 +226,4 @@ def _nearby(node: Any, depth: int) -> Iterator[Node]:
 
 def _sources(node: Any) -> Iterator[Node]:
     if name_of(node) and "val" in node.meta and value_of(node).numel():
-        yield from (each for each in _nearby(node, 6) if _is_like(each, node))
+        yield from (each for each in _nearby(node, 6) if is_like(each, node))

@@ -75,23 +75,21 @@ def is_on_one_device(recording: Recording) -> bool:
     return len({each.meta["device"] for each in live}) == 1
 
 
-def why_no_graph(recording: Recording, largest: int = LARGEST_TENSOR) -> str:
+def _suits_a_graph(recording: Recording, largest: int) -> bool:
     nodes = [each for each in recording.graph.nodes if "val" in each.meta]
     made = [each for each in nodes if "tensor" not in each.meta]
     buffers = {each.meta["storage"] for each in nodes if "tensor" in each.meta}
     if any(each.meta["learns"] for each in made if each.meta["storage"] not in buffers):
-        return "the call needs gradients"
+        return False  # the call needs gradients
     returned = [each.meta["storage"] for each in recording.outputs]
     given = buffers | {each.meta["storage"] for each in recording.inputs}
     if len({*returned} - given) < len(returned):
-        return "copies of its results would not share memory as those do"
+        return False  # copies of its results would not share memory as those do
     if not is_on_one_device(recording):
-        return "the call works on the host's memory too"
+        return False
     if torch.is_autocast_enabled(made[0].meta["device"].type):
-        return "autocast's copies of the weights would not last"
-    if any(value_of(e).nbytes > largest for e in made if e.meta["storage"] not in buffers):
-        return "its tensors are so large that launches hardly count"
-    return ""
+        return False  # autocast's copies of the weights would not last
+    return all(value_of(e).nbytes <= largest for e in made if e.meta["storage"] not in buffers)
 
 
 class Replays:
@@ -106,7 +104,7 @@ class Replays:
             each.clone().stride() == each.stride() for each in map(value_of, recording.inputs)
         )
         has_room = sum(self._held.values()) + size <= MOST_HELD
-        if why_no_graph(recording, self._largest) or not (is_dense and has_room):
+        if not (_suits_a_graph(recording, self._largest) and is_dense and has_room):
             return run
         device = recording.inputs[0].meta["device"]
         static: list[Any] = []

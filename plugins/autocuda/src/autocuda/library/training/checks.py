@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..graphs.nodes import has_strides
+
 
 def refuse_second_order() -> None:
     """`once_differentiable` would be silent where the incoming gradient is a constant."""
@@ -14,11 +16,6 @@ def refuse_second_order() -> None:
             "The fused training kernels have no second derivative. "
             "Use the original model for a backward pass with create_graph=True."
         )
-
-
-def has_strides(tensor: Any, strides: tuple[int, ...]) -> bool:
-    axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
-    return all(size == 1 or own == wanted for size, own, wanted in axes)
 
 
 def laid_out(tensor: Any, strides: tuple[int, ...]) -> Any:

@@ -17,10 +17,19 @@ from torch.fx import Node
 
 from ..forward.kernels.epilogue import fused_pointwise
 from ..forward.kernels.norm import fused_norm
-from ..graphs.nodes import RESHAPES, has_kernels, insert, last_first, name_of, replace, value_of
+from ..graphs.nodes import (
+    RESHAPES,
+    has_kernels,
+    has_strides,
+    insert,
+    last_first,
+    name_of,
+    replace,
+    value_of,
+)
 from ..graphs.patterns import Linear, as_activation, as_gate, as_linear, as_norm, as_sum
 from ..graphs.recording import Recording
-from .checks import has_strides, laid_out, refuse_second_order
+from .checks import laid_out, refuse_second_order
 from .kernels.gate import SLOPES, gate_backward
 from .kernels.norm import WIDEST_NORM, norm_backward
 from .products import as_rows, input_gradient, project, weights_of

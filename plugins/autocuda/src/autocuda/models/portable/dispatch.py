@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .domain import Domain, Form, form_of
-from .twin import ABSENT, HOOKS, Snapshot, Twin, Watch, put
+from .twin import ABSENT, HOOK_PATHS, HOOKS, Snapshot, Twin, Watch, put
 
 Apply = Callable[[Any], Any]
 
@@ -203,8 +203,7 @@ class Dispatcher:
 
     def _follow_changes(self) -> None:
         """A mode or a private value is passed on. `apply` may have read anything else."""
-        hooks = tuple(f"{name}." for name in HOOKS)
-        changes = [each for each in self._watch.changes() if not each[0].endswith(hooks)]
+        changes = [each for each in self._watch.changes() if not each[0].endswith(HOOK_PATHS)]
         is_rebuilt = self._watch.weights_have_moved() or self._watch.classes_have_changed()
         is_rebuilt |= any(
             hasattr(self._watch.fields[path].get(key), "__dict__")

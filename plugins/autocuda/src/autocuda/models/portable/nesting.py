@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils._pytree import tree_leaves
 
 Path = tuple[Any, ...]
 Outline = tuple[Any, Any]
@@ -15,6 +16,10 @@ Outline = tuple[Any, Any]
 
 LEAF, FIXED, OTHER = "leaf", "fixed", "other"
 _PLAIN = bool, int, str, torch.dtype, torch.device
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
 
 
 def outline_of(value: Any, leaves: dict[Path, Any], is_given: bool, path: Path = ()) -> Outline:

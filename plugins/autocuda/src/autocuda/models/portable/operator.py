@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from .domain import form_of
-from .nesting import OTHER, Outline, Path, filled, outline_of
+from .nesting import OTHER, Outline, Path, filled, outline_of, tensors_in
 from .twin import Snapshot
 
 if TYPE_CHECKING:
@@ -236,7 +236,7 @@ class _Writes(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, takes = kwargs or {}, func._schema.arguments
         named = dict(zip((each.name for each in takes), args, strict=False)) | kwargs
-        is_real = any(not isinstance(each, FakeTensor) for each in _tensors(named))
+        is_real = any(not isinstance(each, FakeTensor) for each in tensors_in(named))
         if is_real and func is not torch.ops.aten.lift_fresh.default:
             raise NotImplementedError("it reads a tensor that is neither given nor the model's")
         if torch.Tag.inplace_view in func.tags and id(args[0]) in self._given:
@@ -244,7 +244,7 @@ class _Writes(TorchDispatchMode):  # type: ignore[misc]
         names = [each.name for each in takes if each.alias_info and each.alias_info.is_write]
         if named.get("training") or named.get("use_input_stats"):  # a norm's schema hides these
             names += ["running_mean", "running_var"]
-        self.found.update(map(_memory_of, _tensors([named.get(name) for name in names])))
+        self.found.update(map(_memory_of, tensors_in([named.get(name) for name in names])))
         with self._symbols.ignore_fresh_unbacked_symbols():
             made = func(*args, **kwargs)
         sized = torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool
@@ -261,10 +261,6 @@ def _signature(fakes: Tensors, numbers: list[int]) -> tuple[Any, str]:
 
 def _as_returned(results: Tensors) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def _tensors(value: Any) -> Tensors:
-    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
 
 
 def _memory_of(tensor: Any) -> int:

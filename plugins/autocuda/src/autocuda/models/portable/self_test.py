@@ -16,9 +16,9 @@ from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils._pytree import tree_leaves
 
 from .dispatch import Dispatcher, Entry, OriginalCodeWarning
+from .nesting import tensors_in
 
 Results = list[tuple[str, Any]]
 
@@ -75,7 +75,7 @@ class _Version:
             if heard is None or sum(name == "input" for name, _ in heard) >= _MOST_CALLS:
                 return call()
             given = entry.named(args, kwargs)
-            heard.append(("input", _sample(next(iter(_tensors(given)), torch.zeros(1)))))
+            heard.append(("input", _sample(next(iter(tensors_in(given)), torch.zeros(1)))))
             mask: Any = given.get("attention_mask")
             if entry.method == "generate" and hasattr(entry.module, "generation_config"):
                 both = call(output_logits=True, return_dict_in_generate=True)
@@ -84,7 +84,7 @@ class _Version:
                 ):
                     heard += [("logits", _sample(logits)), ("input", _sample(tokens))]
                 return call()
-            for each in _tensors(returned := call()):
+            for each in tensors_in(returned := call()):
                 is_padded = (
                     hasattr(mask, "shape") and each.dim() == 3 and each.shape[:2] == mask.shape
                 )
@@ -149,10 +149,6 @@ def _error(want: Results, got: Results) -> tuple[float, int]:
             apart = (ours - theirs)[judged].norm() / theirs[judged].norm().clamp(min=1e-30)
             errors.append(float(apart.nan_to_num(float("inf"))))
     return max(errors) if len(want) == len(got) else float("inf"), len(errors) - 1
-
-
-def _tensors(value: Any) -> list[Any]:
-    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
 
 
 def _sample(tensor: Any) -> Any:

@@ -15,6 +15,7 @@ Fields = dict[str, Any]
 
 MEMBERS = "_parameters", "_buffers", "_modules"
 HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+HOOK_PATHS = tuple(f"{name}." for name in HOOKS)  # how `fields_of` ends the paths of their dicts
 ABSENT = object()
 MODULES_OWN = frozenset(vars(torch.nn.Module()))
 _SEQUENCES = list, tuple, set

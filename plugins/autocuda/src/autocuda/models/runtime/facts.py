@@ -16,7 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from autocuda.core.files import write_atomically
-from autocuda.models.portable.twin import ABSENT, HOOKS, MODULES_OWN, Watch, put
+from autocuda.models.portable.twin import ABSENT, HOOK_PATHS, MODULES_OWN, Watch, put
 from autocuda.models.runtime.choices import Choices
 from autocuda.models.runtime.workload import Axes, Workload, blaming_the_workload, seed_all
 from autocuda.operators.runtime.faults import BadTask
@@ -107,10 +107,9 @@ def observe_steps(workload: Workload) -> Facts:
     types, learns, choices = {e.dtype for e in model.parameters() if is_float(e)}, [], Choices()
 
     def note_changes() -> None:
-        hooks = tuple(f"{name}." for name in HOOKS)
         for path, key in watch.changes():
             value = watch.fields[path].get(key)
-            if not (path.endswith(hooks) or key == "training" or callable(value)):
+            if not (path.endswith(HOOK_PATHS) or key == "training" or callable(value)):
                 moving[path, key] = None
 
     @contextmanager

@@ -100,7 +100,7 @@ def _entry(config: CampaignConfig, applies_to: str | None, progress: Progress) -
         with suppress(Refusal):  # its machine may be gone, and it then fits only the same workload
             answers = ask(config, {"the model": {"structure": True}}, progress)
             structure = answers["the model"].get("structure")
-    kept = [each for each in campaign.ledger.trials() if each["commit"] and each["trial"]]
+    kept = list(campaign.ledger.kept())
     records, card = list(campaign.ledger.records()), summary.sitting["gpu"]
     tuned = {number for each in records if each["event"] == "tune" for number in each["trials"]}
     best = max(kept, key=lambda each: (each["trial"] not in tuned, each["speedup"] or 0))

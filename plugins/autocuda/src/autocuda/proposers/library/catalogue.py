@@ -20,7 +20,7 @@ from autocuda.proposers.library.entry import (
     AnyEntry,
     OperatorEntry,
     StoredEntry,
-    entry_in,
+    entries_kept,
     kind_of,
     read_built_in,
 )
@@ -107,7 +107,7 @@ def most_relevant(config: CampaignConfig, most: int) -> list[AnyEntry]:
     paths = list(filter(config.layout.is_editable, repo.entries("HEAD")))[:20]
     names = _words(" ".join([*config.infos, *paths]))
     code = _words(" ".join(decode(repo.read("HEAD", path) or b"") for path in paths))
-    kept = {entry_in(trial) for trial in ledger.trials() if trial["commit"]}
+    kept = entries_kept(ledger.trials())
 
     def relevance(entry: AnyEntry) -> float:
         """An operator's kernel is no example for another operator, unless their names meet."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -126,3 +127,7 @@ def entry_in(trial: TrialEvent) -> str | None:
     """The name of the entry that it judged, if any."""
     last = trial["message"].rpartition("\n")[2]
     return last.removeprefix(_TRAILER) if last.startswith(_TRAILER) else None
+
+
+def entries_kept(trials: Iterable[TrialEvent]) -> set[str]:
+    return {name for trial in trials if trial["commit"] and (name := entry_in(trial))}

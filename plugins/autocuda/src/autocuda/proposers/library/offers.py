@@ -29,6 +29,7 @@ from autocuda.proposers.library.entry import (
     ModelEntry,
     OperatorEntry,
     StoredEntry,
+    entries_kept,
     entry_in,
     kind_of,
 )
@@ -120,14 +121,15 @@ class Offers:
 
     def _require_untried(self, entry: AnyEntry) -> None:
         ledger = self._config.campaign.ledger
-        kept = {entry_in(trial) for trial in ledger.trials() if trial["commit"]}
+        trials, head = list(ledger.trials()), ledger.summary().head
+        kept = entries_kept(trials)
         for whole in entry.part_of if isinstance(entry, ModelEntry) else ():
             if whole in kept:
                 raise PassedOver(f"it is part of {whole}, which was kept")
-        for trial in (trial for trial in ledger.trials() if entry_in(trial) == entry.name):
+        for trial in (trial for trial in trials if entry_in(trial) == entry.name):
             if trial["commit"]:
                 raise PassedOver(f"trial {trial['trial']} kept it")
-            if trial["base"] == ledger.summary().head and not trial.get("interrupted"):
+            if trial["base"] == head and not trial.get("interrupted"):
                 raise PassedOver(f"trial {trial['trial']} judged it on this head")
 
     def _for_a_model(self, entry: ModelEntry) -> _Plan:
