@@ -183,7 +183,8 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_only_what_computes_the_same_is_fused(name, kernels_run):
+def test_only_what_computes_the_same_is_fused(name, kernels_run, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # which depends on the layout
     forward, found = CASES[name]
     model = Module(forward).to(kernels_run)
     plain, x = copy.deepcopy(model), torch.randn(2, 8, 8, 8, device=kernels_run)
@@ -241,17 +242,28 @@ def test_a_method_that_loops_over_forward_is_served_there():
         applied(replayed, llama(), name="generate", **prompts(1, 3))
 
 
-@pytest.mark.parametrize(
-    ("head", "lengths", "largest"),
-    [("", [8], 2 * 8 * 80 * 4), ("", [4, 8], None), ("ForMaskedLM", [8], None)],
-)
-def test_a_graph_may_be_large_only_in_the_place_of_a_steps_peak(
-    head, lengths, largest, monkeypatch
-):
-    monkeypatch.setattr(replayed, "LARGEST_TENSOR", 4500)
-    model = tiny("bert", f"AutoModel{head}")
-    calls = [Call(model, "forward", (), prompts(2, each), False) for each in lengths]
-    assert replayed.fit(calls).options.get("largest") == largest
+@pytest.mark.parametrize(("lengths", "has_room"), [([8, 8], True), ([8], False), ([4, 8], True)])
+def test_a_graph_may_be_large_only_in_the_place_of_a_steps_peak(lengths, has_room, monkeypatch):
+    graphs = []
+    monkeypatch.setattr(replay, "captured", lambda work, _: graphs.append(work) or work)
+    monkeypatch.setattr(replayed, "_has_room_for_a_graph", lambda *_: has_room)
+    for module in (replay, replayed):
+        monkeypatch.setattr(module, "LARGEST_TENSOR", 4500)
+    model = tiny("bert", "AutoModel")
+    fit = replayed.fit([Call(model, "forward", (), prompts(2, n), False) for n in lengths])
+    replayed.apply(replayed.apply(model, **fit.options))  # a later entry leaves it so
+    model(**prompts(2, 9))
+    assert not graphs
+    model(**prompts(2, 8))
+    assert len(graphs) == (lengths == [8, 8])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("rows", "has_room"), [(2**19, True), (2**22, False)])
+def test_a_graph_that_would_copy_too_much_has_no_room(rows, has_room):
+    model, x = Module(lambda m, x: x.sin().sum()).cuda(), torch.randn(rows, 8, device="cuda")
+    assert ("large" in applied(replayed, model, x).options) == has_room
+    torch.testing.assert_close(model(x), x.sin().sum())
 
 
 def test_large_logits_do_not_cost_the_graph(monkeypatch):

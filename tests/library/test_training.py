@@ -138,12 +138,13 @@ def test_the_loss_curve_with_accumulated_gradients(kernels_run):
 
 
 def test_a_layer_keeps_only_what_it_cannot_have_for_free(kernels_run):
-    (model, _), kept = counted(llama(device=kernels_run).train()), {}
+    # In float32, a GPU's attention would need a copy of the keys for each head.
+    (model, _), kept = counted(llama(device=kernels_run, dtype=torch.float16).train()), {}
     weights = {each.data_ptr() for each in model.parameters()}
 
     def note(tensor):
         if (storage := tensor.untyped_storage()).data_ptr() not in weights:
-            kept[storage.data_ptr()] = storage.nbytes() // 4 // 5
+            kept[storage.data_ptr()] = storage.nbytes() // 2 // 5
         return tensor
 
     model(**text(1, 5, kernels_run))  # the call that is recorded keeps all

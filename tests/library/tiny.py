@@ -30,7 +30,7 @@ def llama(**settings):
 
 def prompts(batch, length, device="cpu"):
     """Each row has more padding on its left than the one before."""
-    tokens = torch.randint(3, VOCABULARY, (batch, length), device=device)
+    tokens = torch.randint(3, VOCABULARY, (batch, length)).to(device)
     mask = torch.arange(length, device=device) >= torch.arange(batch, device=device)[:, None]
     return {"input_ids": tokens, "attention_mask": mask.long()}
 

@@ -15,12 +15,10 @@ from ..fitting import Call, Fit, Unfit
 from ..graphs.nodes import as_function, insert, is_pure, is_steady, name_of, redirect, value_of
 from ..graphs.program import Run, program_of
 from ..graphs.recorder import autocast_state
-from ..graphs.recording import Recording
+from ..graphs.recording import Recording, Shapes
 from . import replayed
 from .layouts import is_pytorchs
 from .serving import served
-
-Shapes = Sequence[Sequence[int]]  # of the tensors that a call takes
 
 # A compiled piece costs seconds at first, and the host more than an operator at each call.
 FEWEST_PASSES = 3  # tune: 2, 3, 6
@@ -57,20 +55,16 @@ def _pieces(graph: Graph) -> Iterator[list[Node]]:
             yield piece
 
 
-def _shapes(recording: Recording) -> list[list[int]]:
-    return [[*value_of(each).shape] for each in recording.inputs]
-
-
 class Compiler:
     """A stage of a program. Pieces that are alike, as in a stack of layers, are compiled once."""
 
     def __init__(self, shapes: Sequence[Shapes]) -> None:
-        self._shapes = [[[*shape] for shape in each] for each in shapes]
+        self._shapes = shapes
         self._compiled: dict[Hashable, Run] = {}
 
     def __call__(self, recording: Recording, run: Run) -> Run:
         learns = torch.is_grad_enabled() and any(e.meta.get("learns") for e in recording.outputs)
-        if learns or _shapes(recording) not in self._shapes:
+        if learns or recording.shapes not in self._shapes:
             return run
         function = recording.function()  # a copy, as the next stage reads the recording's graph
         graph = function.module.graph
@@ -133,9 +127,9 @@ def fit(calls: Sequence[Call]) -> Fit:
     count = max(sum(map(_passes, _pieces(each.graph))) for _, each in recordings)
     if not count:
         raise Unfit("the model has too few light operators to fuse")
-    shapes = [_shapes(each) for _, each in recordings]
+    shapes = [each.shapes for _, each in recordings]
     distinct = [each for place, each in enumerate(shapes) if each not in shapes[:place]]
-    return Fit({"light operators": count}, replayed.options_for(recordings) | {"shapes": distinct})
+    return Fit({"light operators": count}, replayed.options_for(calls, recordings) | {"shapes": distinct})
 
 
 def apply(

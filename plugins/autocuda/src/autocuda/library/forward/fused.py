@@ -103,12 +103,11 @@ RULES: list[Rule] = [fuse_attention, fuse_rotary, fuse_epilogues, fuse_norms]
 
 def fit(calls: Sequence[Call]) -> Fit:
     recordings, found = served(calls), Counter[str]()
-    options = replayed.options_for(recordings)
     for _, recording in recordings:
         found |= Counter({what: n for rule in RULES for what, n in rule(recording).items()})
     if not found:
         raise Unfit("the model has no norm, epilogue or convolution that its kernels can run here")
-    return Fit(dict(found), options)
+    return Fit(dict(found), replayed.options_for(calls, recordings))
 
 
 def apply(model: Any, methods: Sequence[str] = ("forward",), **options: Any) -> Any:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from ..fitting import Call, Fit
+from ..graphs.nesting import flatten
 from ..graphs.nodes import (
     as_function,
     drop_if_unused,
@@ -18,13 +22,11 @@ from ..graphs.nodes import (
     value_of,
 )
 from ..graphs.program import Run, program_of
-from ..graphs.recording import Recording
-from ..graphs.replay import LARGEST_TENSOR, Replays
+from ..graphs.recording import Recording, Shapes
+from ..graphs.replay import LARGEST_TENSOR, Replays, peak_bytes
 from .serving import served
 
-# A graph's memory takes the place of a step's own only if all the examples are of about one size,
-# and have no larger result. Then tensors may be as large as this, in bytes.
-LARGEST_OF_EXAMPLES = 2**25
+SPARE_BYTES = 48 << 20  # by which a graph may raise a step's peak; the referee allows 64 MiB
 LONGEST_TAIL = 4  # operators
 CUT, COMPILE, REPLAY = 10, 20, 30  # the order of the stages
 
@@ -67,25 +69,36 @@ class _ReplaysWithTail(Replays):
         return (lambda *inputs: tail(*head(*inputs))) if tail else head
 
 
-def options_for(recordings: Sequence[tuple[str, Recording]]) -> dict[str, Any]:
-    sizes = [
-        max((value_of(node).nbytes for node in each.graph.nodes if _is_large(node)), default=0)
-        for _, each in recordings
-    ]
-    is_alike = max(sizes) <= min(1.25 * min(sizes), LARGEST_OF_EXAMPLES)
-    is_raised = is_alike and max(sizes) and not any(_tail(each) for _, each in recordings)
-    options: dict[str, Any] = {"methods": sorted({name for name, _ in recordings})}
-    return options | ({"largest": max(sizes)} if is_raised else {})
+def options_for(calls: Sequence[Call], recordings: list[tuple[Call, Recording]]) -> dict[str, Any]:
+    """A large graph's memory can take the place of a step's own only if all steps are that one."""
+    options: dict[str, Any] = {"methods": sorted({call.name for call, _ in recordings})}
+    call, first = recordings[0]
+    kinds = [(each.name, recording.shapes) for each, recording in recordings]
+    is_one = kinds == [(call.name, first.shapes)] * len(calls)
+    if is_one and any(map(_is_large, first.graph.nodes)) and _has_room_for_a_graph(call, first):
+        options["large"] = first.shapes
+    return options
+
+
+def _has_room_for_a_graph(call: Call, recording: Recording) -> bool:
+    if recording.inputs[0].meta["device"].type != "cuda":
+        return False
+    method, inputs = attrgetter(call.name)(call.model), flatten((call.args, call.kwargs))[1]
+    run = _ReplaysWithTail(recording.shapes)(recording, _cut_tail(recording, recording.function()))
+    with torch.no_grad():
+        usual = peak_bytes(partial(method, *call.args, **call.kwargs))
+        return peak_bytes(partial(run, *inputs)) <= usual + SPARE_BYTES
 
 
 def fit(calls: Sequence[Call]) -> Fit:
     recordings = served(calls)
     count = max(sum(bool(name_of(e)) for e in each.graph.nodes) for _, each in recordings)
-    return Fit({"operators": count}, options_for(recordings))
+    return Fit({"operators": count}, options_for(calls, recordings))
 
 
-def apply(model: Any, methods: Sequence[str] = ("forward",), largest: int = LARGEST_TENSOR) -> Any:
-    replays = _ReplaysWithTail(largest)
+def apply(model: Any, methods: Sequence[str] = ("forward",), large: Shapes | None = None) -> Any:
     for name in methods:
-        program_of(model, name).stages |= {CUT: _cut_tail, REPLAY: replays}
+        stages = program_of(model, name).stages
+        large = large or getattr(stages.get(REPLAY), "large", None)  # from an earlier entry
+        stages |= {CUT: _cut_tail, REPLAY: _ReplaysWithTail(large)}
     return model

@@ -13,15 +13,15 @@ from ..graphs.program import record_call
 from ..graphs.recording import Recording, keeping_random_numbers
 
 
-def served(calls: Sequence[Call]) -> list[tuple[str, Recording]]:
-    """A method's name and a recording, for each call that has one."""
+def served(calls: Sequence[Call]) -> list[tuple[Call, Recording]]:
+    """Each call that can be recorded, with its recording."""
     found, reasons = [], ["the step calls no method of the model"]
     for call in calls:
         if call.with_gradients:
             raise Unfit("the step trains")
         try:
             call = _within_a_loop(call)
-            found.append((call.name, record_call(call)))
+            found.append((call, record_call(call)))
         except Unfit as why:
             reasons.append(str(why))
     if not found:

@@ -32,6 +32,8 @@ from .nodes import (
 from .recorder import Recorder
 from .state import State, global_hooks
 
+Shapes = list[list[int]]  # of the tensors that a call takes
+
 _LARGEST_CONSTANT = 2**18  # elements
 _HAS_PURE_FORM = {"add", "sub", "mul", "div", "truediv", "relu", "sigmoid", "tanh", "masked_fill"}
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
@@ -50,6 +52,10 @@ class Recording:
     @property
     def outputs(self) -> list[Node]:
         return list(self.graph.output_node().args[0])
+
+    @property
+    def shapes(self) -> Shapes:
+        return [[*value_of(each).shape] for each in self.inputs]
 
     def holds_for(self, inputs: Sequence[Any]) -> bool:
         return not self.guard or self.guard(*inputs) == self.expected

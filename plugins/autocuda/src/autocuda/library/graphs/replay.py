@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import gc
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
 from .nodes import value_of
 from .program import Run
-from .recording import Recording, keeping_random_numbers
+from .recording import Recording, Shapes, keeping_random_numbers
 
-# A graph holds on to its memory. Above this the GPU is the slower side anyway.
+# A graph holds on to its memory, so only the shapes that are named get a larger one.
 LARGEST_TENSOR = 2**23  # bytes
-MOST_HELD = 2**25  # bytes of arguments and results, over all of a stage's graphs
+MOST_HELD = 2**25  # bytes of arguments and results, over all of a stage's small graphs
+MOST_LARGE = 3  # graphs, as one shape has a recording for each way in which it is called
 
 # One stream and one pool serve all of a card's graphs, which never run at once. cuBLAS makes that
 # stream's workspace in the first capture, and so in the pool, which the first graph keeps alive.
@@ -59,6 +61,25 @@ def captured(work: Callable[[], Any], device: Any) -> Callable[[], Any]:
     return replay
 
 
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """What it takes at a second call, with all that it has held since the first."""
+
+    def held() -> int:
+        gc.collect()
+        torch.cuda.empty_cache()
+        return sum(  # a graph keeps its whole pool
+            each["total_size" if any(each["segment_pool_id"]) else "allocated_size"]
+            for each in torch.cuda.memory_snapshot()
+        )
+
+    before = held()
+    work()
+    others = held() - before - torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    work()
+    return int(others + torch.cuda.max_memory_allocated())
+
+
 def take_turn(device: Any) -> None:
     """Static buffers serve one stream at a time."""
     if device.type == "cuda":
@@ -75,7 +96,7 @@ def is_on_one_device(recording: Recording) -> bool:
     return len({each.meta["device"] for each in live}) == 1
 
 
-def _suits_a_graph(recording: Recording, largest: int) -> bool:
+def _suits_a_graph(recording: Recording, largest: float) -> bool:
     nodes = [each for each in recording.graph.nodes if "val" in each.meta]
     made = [each for each in nodes if "tensor" not in each.meta]
     buffers = {each.meta["storage"] for each in nodes if "tensor" in each.meta}
@@ -95,16 +116,20 @@ def _suits_a_graph(recording: Recording, largest: int) -> bool:
 class Replays:
     """A stage of a program, which runs each small recording as one CUDA graph."""
 
-    def __init__(self, largest: int = LARGEST_TENSOR) -> None:
-        self._held, self._largest = WeakKeyDictionary[Run, int](), largest
+    def __init__(self, large: Shapes | None = None) -> None:
+        """Arguments of the `large` shapes get a graph whatever its size."""
+        self._held, self._large_runs = WeakKeyDictionary[Run, int](), WeakSet[Run]()
+        self.large = large
 
     def __call__(self, recording: Recording, run: Run) -> Run:
         size = sum(value_of(each).nbytes for each in (*recording.inputs, *recording.outputs))
         is_dense = all(
             each.clone().stride() == each.stride() for each in map(value_of, recording.inputs)
         )
-        has_room = sum(self._held.values()) + size <= MOST_HELD
-        if not (_suits_a_graph(recording, self._largest) and is_dense and has_room):
+        is_large = recording.shapes == self.large and len(self._large_runs) < MOST_LARGE
+        has_room = is_large or sum(self._held.values()) + size <= MOST_HELD
+        largest = math.inf if is_large else LARGEST_TENSOR
+        if not (_suits_a_graph(recording, largest) and is_dense and has_room):
             return run
         device = recording.inputs[0].meta["device"]
         static: list[Any] = []
@@ -121,5 +146,8 @@ class Replays:
             torch._foreach_copy_(static, list(inputs))
             return [each.clone() for each in replay()]
 
-        self._held[replayed] = size
+        if is_large:
+            self._large_runs.add(replayed)
+        else:
+            self._held[replayed] = size
         return replayed
