@@ -43,10 +43,7 @@ def test_an_activation_is_right_to_a_rounding(kind, dtype, kernels_run):
 
 @pytest.mark.parametrize(("rows", "width", "depth"), [(131, 200, 72), (2200, 8, 8), (65, 131, 392)])
 def test_a_product(rows, width, depth, draw, kernels_run, monkeypatch):
-    capability = (
-        cards.card_of(torch.device(kernels_run)).capability if kernels_run == "cuda" else 90
-    )
-    monkeypatch.setattr(product, "card_of", lambda _: cards.Card(capability, 1))
+    monkeypatch.setattr(product, "card_of", lambda _: cards.Card(80, 1))
     monkeypatch.setattr(product, "functional", None)
     x, weight = draw(rows, depth), draw(width, depth) / 8
     bias, scale, both = draw(width), draw(width), draw(rows, 2 * width)
@@ -55,6 +52,27 @@ def test_a_product(rows, width, depth, draw, kernels_run, monkeypatch):
     steps |= {"up": (up, ()), "residual": (residual.T, (1, 0))}
     wanted = F.silu(x.double() @ weight.double().T + bias) * scale * up + residual
     assert_close(product.fused_linear(x, weight, steps), wanted)
+
+
+@pytest.mark.skipif(
+    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0),
+    reason="needs a Hopper GPU, as Gluon has no interpreter",
+)
+@pytest.mark.parametrize("blocks", [1, 3])
+@pytest.mark.parametrize(("rows", "width", "depth"), [(700, 200, 72), (2200, 8, 8), (65, 576, 904)])
+def test_a_product_on_hopper(rows, width, depth, blocks, draw, monkeypatch):
+    monkeypatch.setattr(product, "card_of", lambda _: cards.Card(90, blocks))
+    monkeypatch.setattr(product, "LEAST_FOR_PING_PONG", 0)
+    monkeypatch.setattr(product, "_product", None)
+    x, weight, residual = draw(rows, depth), draw(width, depth) / 32, draw(rows, width)
+    bias, scale, mean, variance = *draw(3, width), draw(width).exp()
+    exact = x.double() @ weight.double().T
+    steps = {"bias": bias, "activation": "gelu"}
+    assert_close(product.fused_linear(x, weight, steps), F.gelu(exact + bias))
+    steps = {"mean": mean, "variance": variance, "eps": 0.1, "scale": scale}
+    steps |= {"residual": (residual, ()), "last": "relu"}
+    wanted = (exact - mean) / (variance.double() + 0.1).sqrt() * scale + residual
+    assert_close(product.fused_linear(x, weight, steps), wanted.relu())
 
 
 @pytest.mark.parametrize(
@@ -85,6 +103,12 @@ def test_attention_with_hidden_tiles_and_empty_rows(shape, draw):
     assert_close(got, scores.softmax(-1).nan_to_num() @ wide[2])
 
 
+def usage_of(kernel, folder):
+    (cubin := folder / "kernel.cubin").write_bytes(kernel.asm["cubin"])
+    command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 def launch_each(batch, length):
     def empty(*shape):
         return torch.empty(shape, dtype=torch.bfloat16)
@@ -110,12 +134,25 @@ def test_each_is_built_once_for_all_sizes_with_wide_loads(capability, kernels_co
     launch_each(1, 1501)
     assert len(first) == 7 and {each.hash for each in kernels} == {e.hash for e in first.values()}
     for name, kernel in first.items():
-        (cubin := tmp_path / "kernel.cubin").write_bytes(kernel.asm["cubin"])
-        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
-        usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        usage = usage_of(kernel, tmp_path)
         assert "STACK:0" in usage and kernel.metadata.shared < 99 * 1024
         assert name in ("_pack", "_depthwise") or "st.global.v4" in kernel.asm["ptx"]
         if capability == 90 and name in ("_product", "_attention"):
             assert "wgmma" in kernel.asm["ptx"]
             threads = 32 * kernel.metadata.num_warps
             assert 2 * threads * int(re.search(r"REG:(\d+)", usage)[1]) <= 2**16  # two to an SM
+
+
+@pytest.mark.parametrize("width", [192, 3072])
+def test_a_large_product_is_built_for_hopper_with_no_spills(width, kernels_compile, tmp_path):
+    kernels = kernels_compile(90)
+    x, weight, row, y = (
+        torch.empty(each, dtype=torch.bfloat16)
+        for each in ((2**15, 768), (width, 768), width, (2**15, width))
+    )
+    product.fused_linear(x, weight, {"bias": row, "activation": "gelu"})
+    steps = dict.fromkeys(("mean", "variance", "gain", "shift"), row)
+    product.fused_linear(x, weight, steps | {"residual": (y, ()), "last": "relu"})
+    assert [each.name for each in kernels] == ["_ping_pong"] * 2
+    for kernel in kernels:
+        assert "STACK:0" in usage_of(kernel, tmp_path) and kernel.metadata.shared <= 227 * 1024

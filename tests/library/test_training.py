@@ -9,9 +9,10 @@ from operators.tasks import in_one_worker
 
 pytest.importorskip("triton", reason="needs Triton")
 
+from autocuda.library import cards  # isort: skip
 from autocuda.library.fitting import Call, Unfit  # isort: skip
 from autocuda.library.graphs import patterns, program  # isort: skip
-from autocuda.library.training import fused  # isort: skip
+from autocuda.library.training import attention, fused  # isort: skip
 from autocuda.library.training.kernels import cross_entropy, gate, norm  # isort: skip
 
 pytestmark = in_one_worker
@@ -305,6 +306,26 @@ def test_a_mask_that_is_always_causal(kernels_run, diagonal, found):
     assert compared(Net(forward).to(kernels_run), drawn(kernels_run, 1, 2, 3)[0]) == found
 
 
+@pytest.mark.parametrize(("length", "width", "sharing"), [(200, 64, 2), (65, 40, 1)])
+def test_long_causal_attention_over_narrow_heads(kernels_run, monkeypatch, length, width, sharing):
+    def forward(_, q, k, v):
+        options = {"is_causal": True, "scale": 0.3, "enable_gqa": True}
+        return F.scaled_dot_product_attention(q.transpose(1, 2), k, v[..., 1:], **options)
+
+    def gradients(model, dtype):
+        given = [each.to(kernels_run, dtype, copy=True).requires_grad_() for each in (q, k, v)]
+        return [each.float() for each in (results(model, *given)[0], *(e.grad for e in given))]
+
+    monkeypatch.setattr(attention, "SHORTEST_OWN", 65)
+    monkeypatch.setattr(attention, "card_of", lambda _: cards.Card(90, 4))
+    plain, q = Net(forward), torch.randn(2, length, 2 * sharing, width).half()
+    k, v = (torch.randn(2, 2, length, each).half() for each in (width, width + 1))
+    model, found = counted(plain)
+    for got, wanted in zip(gradients(model, q.dtype), gradients(plain, torch.double), strict=True):
+        assert (got - wanted).abs().max() < 3e-3 * wanted.abs().max()
+    assert found == {"causal attentions": 1}
+
+
 @pytest.mark.parametrize("kernel", ["MATH", "FLASH_ATTENTION"])
 def test_grouped_heads_are_repeated_where_no_fused_kernel_is_known_to_take_them(kernel):
     def forward(m, q, x):
@@ -351,6 +372,16 @@ def test_the_kernels_compile_once_for_a_real_width_with_wide_loads(kernels_compi
     assert len({each.hash for each in kernels}) == 4
     for each in kernels[:4]:
         assert "ld.global.v4" in each.asm["ptx"] and "st.global.b16" not in each.asm["ptx"]
+
+
+def test_attention_compiles_once_for_all_lengths(kernels_compile):
+    kernels = kernels_compile(90)
+    for batch, length in ((4, 2048), (1, 1025)):
+        q, k = (torch.empty(batch, n, length, 64, dtype=torch.bfloat16) for n in (32, 8))
+        y, levels = attention.causal_attention(q, k, k, 0.125)
+        attention.causal_attention_backward(q, k, k, y, levels, y, 0.125)
+    assert len({each.hash for each in kernels}) == 3
+    assert all("wgmma" in each.asm["ptx"] for each in kernels)
 
 
 @pytest.mark.parametrize("is_cast", [False, True])

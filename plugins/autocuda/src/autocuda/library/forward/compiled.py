@@ -129,7 +129,9 @@ def fit(calls: Sequence[Call]) -> Fit:
         raise Unfit("the model has too few light operators to fuse")
     shapes = [each.shapes for _, each in recordings]
     distinct = [each for place, each in enumerate(shapes) if each not in shapes[:place]]
-    return Fit({"light operators": count}, replayed.options_for(calls, recordings) | {"shapes": distinct})
+    return Fit(
+        {"light operators": count}, replayed.options_for(calls, recordings) | {"shapes": distinct}
+    )
 
 
 def apply(

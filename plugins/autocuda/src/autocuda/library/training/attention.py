@@ -1,7 +1,7 @@
-"""Gives attention its arguments in the form for which PyTorch has the fastest kernel.
+"""Gives attention its arguments in the form that has the fastest kernel.
 
-PyTorch still chooses that kernel. On Hopper it takes cuDNN's, but for the versions that it knows to
-be faulty. So the plans for new shapes, and the results of fully masked rows, are the original's.
+On Hopper, long causal attention over narrow heads has the library's own. For the rest PyTorch still
+chooses, so the plans for new shapes, and the results of fully masked rows, are the original's.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import torch
 from torch.fx import Node
 from torch.nn.attention import SDPBackend
 
+from ..cards import card_of
 from ..graphs.nodes import (
     ancestors,
     arguments,
@@ -26,9 +27,44 @@ from ..graphs.nodes import (
     replace,
     value_of,
 )
-from ..graphs.patterns import as_attention
+from ..graphs.patterns import Attention, as_attention
 from ..graphs.recording import Recording
-from .checks import laid_out
+from .checks import laid_out, refuse_second_order
+from .kernels.attention import WIDTH, aligned, causal_attention, causal_attention_backward
+
+SHORTEST_OWN = 1024  # tune: 256, 1024, 1000000; shorter sequences are left to PyTorch
+
+
+class _Causal(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, q: Any, k: Any, v: Any, scale: float) -> Any:
+        q, k, v = map(aligned, (q, k, v))
+        with torch.cuda.device_of(q):
+            y, levels = causal_attention(q, k, v, scale)
+        ctx.save_for_backward(q, k, v, y, levels)
+        ctx.scale = scale
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Any) -> Any:
+        refuse_second_order()
+        return *causal_attention_backward(*ctx.saved_tensors, aligned(dy), ctx.scale), None
+
+
+def _has_own_kernel(node: Node, found: Attention) -> bool:
+    q, k, v = map(value_of, (found.q, found.k, found.v))
+    card, (_, _, length, width) = card_of(node.meta["device"]), q.shape
+    is_plain = k.shape == v.shape and (len(k), *k.shape[2:]) == (len(q), length, width)
+    is_narrow = width in (40, 48, 56, WIDTH.value) and q.element_size() == 2
+    is_alike = (
+        q.dtype == k.dtype == v.dtype == value_of(node).dtype and q.numel() and found.scale > 0
+    )
+    is_long = length >= SHORTEST_OWN
+    return bool(card and card.capability == 90 and is_plain and is_narrow and is_alike and is_long)
+
+
+def _own_attention(q: Any, k: Any, v: Any, scale: float, strides: tuple[int, ...]) -> Any:
+    return laid_out(_Causal.apply(q, k, v, scale), strides)
 
 
 def _has_fused_kernel(q: Any, k: Any, v: Any, options: dict[str, Any]) -> bool:
@@ -58,7 +94,11 @@ def simplify_attention(recording: Recording) -> dict[str, int]:
         lengths = value_of(one.q).shape[2], value_of(one.k).shape[2]
         is_causal = bool(one.mask and is_always_causal(one.mask, lengths))
         is_repeated = one.k is not arguments(node, "query", "key")[1]
-        if is_causal or is_repeated:
+        is_only_causal = is_causal or (one.is_causal and not one.mask)
+        if is_only_causal and _has_own_kernel(node, one):
+            replace(node, _own_attention, one.q, one.k, one.v, one.scale, value_of(node).stride())
+            found["causal attentions"] += 1
+        elif is_causal or is_repeated:
             function = _attention(is_causal or one.is_causal, one.scale, value_of(node).stride())
             replace(node, function, one.q, one.k, one.v, None if is_causal else one.mask)
             found["causal masks"] += is_causal

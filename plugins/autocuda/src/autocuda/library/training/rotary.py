@@ -24,10 +24,8 @@ class _Rotary(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, dy: Any) -> Any:
         refuse_second_order()
-        cos, sin = ctx.saved_tensors
-        shape, axis = ((-1, 2), -1) if ctx.is_interleaved else ((2, -1), -2)
-        partners = sin.unflatten(-1, shape).flip(axis).flatten(-2)  # they may have other angles
-        return fused_rotary(dy, cos, -partners, ctx.is_interleaved), None, None, None, None
+        dx = fused_rotary(dy, *ctx.saved_tensors, ctx.is_interleaved, is_backward=True)
+        return dx, None, None, None, None
 
 
 def rotary_with_gradient(*args: Any) -> Any:

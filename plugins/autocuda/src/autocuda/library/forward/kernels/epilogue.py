@@ -58,15 +58,11 @@ def _channels(vector, columns, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def finish(
-    values, y, rows, columns, count, WIDTH: tl.constexpr,
-    bias, mean, variance, gain, shift, scale, up, up_gap, residual,
-    EPS: tl.constexpr, ACTIVATION: tl.constexpr, LAST: tl.constexpr,
+def by_channel(
+    values, columns, WIDTH: tl.constexpr, bias, mean, variance, gain, shift, scale,
+    EPS: tl.constexpr, ACTIVATION: tl.constexpr, IS_NARROW: tl.constexpr,
 ):  # fmt: skip
-    """Takes a tile through the steps, and stores it. `rows` has 64 bits."""
-    IS_NARROW: tl.constexpr = y.dtype.element_ty.primitive_bitwidth == 16
-    at = rows[:, None] * WIDTH + columns[None, :]
-    inside = (rows[:, None] < count) & (columns[None, :] < WIDTH)
+    """The steps before `up`."""
     if bias is not None:
         values += _channels(bias, columns, WIDTH)
     if mean is not None:
@@ -79,6 +75,22 @@ def finish(
     values = activated(values, ACTIVATION, IS_NARROW)
     if scale is not None:
         values *= _channels(scale, columns, WIDTH)
+    return values
+
+
+@triton.jit
+def finish(
+    values, y, rows, columns, count, WIDTH: tl.constexpr,
+    bias, mean, variance, gain, shift, scale, up, up_gap, residual,
+    EPS: tl.constexpr, ACTIVATION: tl.constexpr, LAST: tl.constexpr,
+):  # fmt: skip
+    """Takes a tile through the steps, and stores it. `rows` has 64 bits."""
+    IS_NARROW: tl.constexpr = y.dtype.element_ty.primitive_bitwidth == 16
+    at = rows[:, None] * WIDTH + columns[None, :]
+    inside = (rows[:, None] < count) & (columns[None, :] < WIDTH)
+    values = by_channel(
+        values, columns, WIDTH, bias, mean, variance, gain, shift, scale, EPS, ACTIVATION, IS_NARROW
+    )
     if up is not None:
         values *= tl.load(up + at + rows[:, None] * up_gap, inside).to(tl.float32)
     if residual is not None:

@@ -6,28 +6,28 @@ import triton
 import triton.language as tl
 from torch import Tensor
 from torch.nn import functional
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ...cards import card_of
 from .epilogue import Steps, finish, fused_pointwise, step_arguments
 
+_KNOWS_GLUON = triton.__version__.startswith(("3.6.", "3.7.", "3.8.", "3.9."))  # it still changes
+if _KNOWS_GLUON:
+    from .ping_pong import ping_pong
+
 # cuBLAS's loop is the faster one. The deeper a product is, the less a saved pass makes up for that.
 DEEPEST_PRODUCT = 1536  # tune: 0, 512, 1024, 1536, 4096
-# Two such blocks fit on an SM of Hopper, so the epilogue of one runs beside the loop of the other.
+# Hopper's kernel is the faster one, but its descriptors cost the host time.
+LEAST_FOR_PING_PONG = 32  # tune: 0, 32, 64; the log2 of its multiplications
 TILE_M = 128  # tune: 64, 128
-TILE_N = 128  # tune: 128, 256
 PRODUCT_WARPS = 8  # tune: 4, 8
-PRODUCT_STAGES = 3  # tune: 3, 4
-# tune require: TILE_M * TILE_N <= 4096 * PRODUCT_WARPS
-# The TMA unit spares the threads their copies, but its descriptors cost the host time.
-LEAST_TMA_DEPTH = 384  # tune: 0, 384, 768, 100000
+TILE_N = 128  # two such blocks fit on an SM, so the epilogue of one runs beside the other's loop
 GROUP = tl.constexpr(16)  # rows of tiles that take each tile of the weight from the L2 together
 
 
 @triton.jit(do_not_specialize=["count"])
 def _product(
     x, weight, y, count, WIDTH: tl.constexpr, DEPTH: tl.constexpr,
-    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, USES_TMA: tl.constexpr,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
     bias, mean, variance, gain, shift, scale, up, up_gap, residual,
     EPS: tl.constexpr, ACTIVATION: tl.constexpr, LAST: tl.constexpr,
 ):  # fmt: skip
@@ -36,15 +36,12 @@ def _product(
     height = tl.minimum(tl.cdiv(count, M) - group, GROUP)
     top, left = (group + place % height) * M, place // height * N
     rows, columns = top.to(tl.int64) + tl.arange(0, M), left + tl.arange(0, N)
-    if not USES_TMA:  # past an edge it reads the last row again, and stores nothing
-        depth = tl.arange(0, K)[None, :]
-        x += tl.minimum(rows, count - 1)[:, None] * DEPTH + depth
-        weight += tl.minimum(columns, WIDTH - 1).to(tl.int64)[:, None] * DEPTH + depth
+    depth = tl.arange(0, K)[None, :]  # past an edge it reads the last row again, and stores nothing
+    x += tl.minimum(rows, count - 1)[:, None] * DEPTH + depth
+    weight += tl.minimum(columns, WIDTH - 1).to(tl.int64)[:, None] * DEPTH + depth
     total = tl.zeros((M, N), tl.float32)
     for start in range(0, DEPTH, K):
-        if USES_TMA:
-            a, b = x.load([top, start]), weight.load([left, start])
-        elif DEPTH % K == 0:
+        if DEPTH % K == 0:
             a, b = tl.load(x + start), tl.load(weight + start)
         else:
             inside = start + depth < DEPTH
@@ -77,17 +74,17 @@ def fused_linear(x: Tensor, weight: Tensor, steps: Steps, axes: Sequence[int] = 
         rest = {name: each for name, each in steps.items() if name != "bias"}
         return fused_pointwise(functional.linear(x, weight, steps.get("bias")), rest, axes, True)
     y, x, weight = x.new_empty(*x.shape[:-1], width), x.contiguous(), weight.contiguous()
-    is_hopper = card_of(x.device).capability == 90  # other cards may have less shared memory
-    tile_n, stages = (TILE_N, PRODUCT_STAGES) if is_hopper else (128, 3)
-    while tile_n > 64 and -width % tile_n >= tile_n // 2 and width < 4 * tile_n:
+    card, given, tile_n = card_of(x.device), step_arguments(steps), TILE_N
+    if -width % tile_n >= tile_n // 2 and width < 4 * tile_n:
         tile_n //= 2
-    tile_k = 32 if depth % 64 and depth < 256 else 64
-    is_aligned = x.data_ptr() % 16 == weight.data_ptr() % 16 == 0
-    if uses_tma := is_hopper and is_aligned and depth >= LEAST_TMA_DEPTH:
-        x = TensorDescriptor(x, [count, depth], [depth, 1], [TILE_M, tile_k])
-        weight = TensorDescriptor(weight, [width, depth], [depth, 1], [tile_n, tile_k])
-    _product[(-(-count // TILE_M) * -(-width // tile_n),)](
-        x, weight, y, count, width, depth, TILE_M, tile_n, tile_k, uses_tma,
-        *step_arguments(steps), num_warps=PRODUCT_WARPS, num_stages=stages,
-    )  # fmt: skip
+    starts = (each.data_ptr() for each in (x, weight, *given) if isinstance(each, Tensor))
+    is_large = card.capability == 90 and count * width * depth >= 2**LEAST_FOR_PING_PONG
+    is_aligned = width % 8 == 0 and not any(each % 16 for each in starts)
+    if _KNOWS_GLUON and is_large and is_aligned and "up" not in steps:
+        ping_pong(x, weight, y, given, tile_n, card.multiprocessors)
+    else:
+        _product[(-(-count // TILE_M) * -(-width // tile_n),)](
+            x, weight, y, count, width, depth, TILE_M, tile_n,
+            32 if depth % 64 and depth < 256 else 64, *given, num_warps=PRODUCT_WARPS, num_stages=3,
+        )  # fmt: skip
     return y.permute(axes) if axes else y

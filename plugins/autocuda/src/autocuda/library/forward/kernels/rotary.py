@@ -18,7 +18,7 @@ def _start(tensor, strides, rows, second, third):
 def _rotary(
     x, cos, sin, y, x_strides, table_strides, y_strides, count, second, third,
     WIDTH: tl.constexpr, HALF: tl.constexpr, IS_INTERLEAVED: tl.constexpr,
-    ROWS: tl.constexpr, PAIRS: tl.constexpr,
+    IS_BACKWARD: tl.constexpr, ROWS: tl.constexpr, PAIRS: tl.constexpr,
 ):  # fmt: skip
     rows, pairs = (
         tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None],
@@ -30,17 +30,20 @@ def _rotary(
     low = 2 * pairs if IS_INTERLEAVED else pairs
     high, inside = low + (1 if IS_INTERLEAVED else HALF), (rows < count) & (pairs < HALF)
     a, b = tl.load(x + low, inside).to(tl.float32), tl.load(x + high, inside).to(tl.float32)
-    new_a = a * tl.load(cos + low, inside) - b * tl.load(sin + low, inside)
-    new_b = b * tl.load(cos + high, inside) + a * tl.load(sin + high, inside)
-    tl.store(y + low, new_a, inside)
-    tl.store(y + high, new_b, inside)
+    from_b, from_a = -tl.load(sin + low, inside).to(tl.float32), tl.load(sin + high, inside)
+    if IS_BACKWARD:
+        from_a, from_b = from_b, from_a
+    tl.store(y + low, a * tl.load(cos + low, inside) + b * from_b, inside)
+    tl.store(y + high, b * tl.load(cos + high, inside) + a * from_a, inside)
     for first in range(2 * HALF, WIDTH, PAIRS):  # the columns that do not turn
         is_left = (rows < count) & (first + pairs < WIDTH)
         tl.store(y + first + pairs, tl.load(x + first + pairs, is_left), is_left)
 
 
-def fused_rotary(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> Tensor:
-    """`patterns.rotated`, for an `x` with four axes."""
+def fused_rotary(
+    x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool, is_backward: bool = False
+) -> Tensor:
+    """`patterns.rotated`, for an `x` with four axes, or else the gradient of its input."""
     x = x if x.stride(-1) == 1 else x.contiguous()
     cos, sin = (each.contiguous().expand(*x.shape[:-1], -1) for each in (cos, sin))
     y, half, count = torch.empty_like(x), cos.shape[-1] // 2, x.numel() // x.shape[-1]
@@ -48,6 +51,6 @@ def fused_rotary(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> T
     rows = max(1, ROTARY_PAIRS // pairs)
     _rotary[(-(-count // rows),)](
         x, cos, sin, y, x.stride()[:3], cos.stride()[:3], y.stride()[:3], count, *x.shape[1:3],
-        x.shape[3], half, is_interleaved, rows, pairs,
+        x.shape[3], half, is_interleaved, is_backward, rows, pairs,
     )  # fmt: skip
     return y
