@@ -6,6 +6,8 @@ from textwrap import dedent, indent
 
 import pytest
 
+from support import Project
+
 WORKLOADS = Path(__file__).parent / "workloads"
 needs_transformers = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 
@@ -24,6 +26,13 @@ def apply(model):
 
 def solution(*parts):
     return HEAD + "".join(indent(dedent(part), "    ") for part in parts) + "\n    return model\n"
+
+
+def made(tmp_path, source, *options):
+    found = Project(tmp_path).run("new", "mon café", "--from", source, *options)
+    project = Project(tmp_path / found["folder"])
+    assert (found["format"], project.dirty()) == ("model", [])
+    return project
 
 
 def slowed(project, kind, seconds=0.004):

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import pytest
 
 from models import solutions as parts
-from models.solutions import WORKLOADS, needs_transformers, slowed, solution
+from models.solutions import WORKLOADS, made, needs_transformers, slowed, solution
 from operators.tasks import needs_torch
 from support import Project
 
@@ -28,13 +28,6 @@ model, example = workload["build"](), workload["examples"]()[0]
 original, names = copy.deepcopy(model), list(model.state_dict())
 assert quick.apply(model) is model and list(model.state_dict()) == names
 """
-
-
-def made(tmp_path, source, *options):
-    found = Project(tmp_path).run("new", "mon café", "--from", source, *options)
-    project = Project(tmp_path / found["folder"])
-    assert (found["format"], project.dirty()) == ("model", [])
-    return project
 
 
 def judged(project, *texts, options=()):
@@ -118,8 +111,11 @@ def tiny_llama(tmp_path, new_tokens):
 
 @needs_transformers
 def test_the_library_alone_makes_a_package_for_a_language_model(tmp_path):
-    (project := tiny_llama(tmp_path, "16")).start()
-    run = project.run("run", "--agent", "none")
+    run = (project := tiny_llama(tmp_path, "16")).run("run", "--agent", "none")
+    [first], [last] = (
+        each["states"].values() for each in (project.run("show", "0"), run["finish"])
+    )
+    assert "yardstick" not in first and last["yardstick"]
     assert run["kept"] and run["finish"]["ok"] and "library.decode" in project.read("solution.py")
     stale = tmp_path / "out/quick/solution/library/decode/old.py"
     Project(tmp_path).write({stale: "", "out/quick/evidence.json": "{}"})

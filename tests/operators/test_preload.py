@@ -71,11 +71,12 @@ def test_an_error_of_the_block_comes_through_alone(machine, lack):
 def test_bytecode_is_kept_only_for_a_pytorch_that_has_none(tmp_path, shipped):
     (tmp_path / "torch.py").touch()
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPYCACHEPREFIX"}
+    env["XDG_CACHE_HOME"] = str(tmp_path / "kept")
     script = (
-        "import pathlib, py_compile\n"
+        "import py_compile\n"
         "from autocuda.operators.runtime.preload import keep_bytecode\n"
         f"if {shipped}: py_compile.compile('torch.py')\n"
-        "keep_bytecode(pathlib.Path('kept').absolute())\n"
+        "keep_bytecode()\n"
         "import torch"
     )
     subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, env=env, check=True)

@@ -1,20 +1,115 @@
 """The bench for a whole PyTorch model. Its server is autocuda's own."""
 
 import json
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from autocuda.benches.bench import Session
+from autocuda.benches.bench import Session, Version
 from autocuda.benches.operator import OperatorBench
 from autocuda.benches.paired import PairedSession
+from autocuda.core.cores import cores
+from autocuda.core.errors import Failure
 from autocuda.core.files import write_atomically
 from autocuda.records.hotspots import Breakdown
 from autocuda.records.samples import CANDIDATE
 
+QUICK_MODE = "reduce-overhead"  # of torch.compile; max-autotune alone can take over five minutes
+_SLOWEST_FAMILY = "sizes"
+
 
 class ModelBench(OperatorBench):
     abilities: ClassVar = replace(OperatorBench.abilities, runs_a_model=True, concurrent=False)
+
+    def open(self, timeout: float | None = None) -> Session:
+        return ModelSession(self.name, self._shell, self._server, timeout or self._timeout)
+
+
+class ModelSession(PairedSession):
+    """The original keeps a core busier than the card, so further servers share the checks."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._loaded: dict[str, tuple[Version, Path]] = {}  # and where its logs go, by side
+
+    def load(self, side: str, version: Version, logs: Path) -> None:
+        self._loaded[side] = version, logs
+        super().load(side, version, logs)
+
+    def room(self) -> int:
+        """For how many more servers."""
+        return min(int(self._ask("room")["servers"]), cores() - 1)
+
+    def validate_further(self, side: str, families: bool = True) -> None:
+        if families and self.room():
+            self.validate_beside(side, partial(super().validate_further, side, False))
+        else:
+            super().validate_further(side, families)
+
+    def validate_beside(
+        self, side: str, own: Callable[[], object], others: Sequence[Callable[[], object]] = ()
+    ) -> None:
+        """Checks the families while this server does `own`, and threads do `others`. Needs room."""
+        waiting = deque(sorted(self.families(), key=lambda each: each != _SLOWEST_FAMILY))
+        helpers, again = list[PairedSession](), list[str]()
+
+        def remaining() -> Iterator[str]:
+            with suppress(IndexError):
+                while True:
+                    yield waiting.popleft()
+
+        def help_out() -> None:
+            helper = None
+            try:
+                for family in remaining():
+                    if not helper:
+                        helper = PairedSession(self._name, self._shell, self._server, self._timeout)
+                        helpers.append(helper)
+                        helper.load(side, *self._loaded[side])
+                    helper.validate_family(side, family)
+            except Failure as failure:
+                if failure.status in ("validation_error", "rejected"):
+                    waiting.clear()
+                    raise
+                again.append(family)  # the servers may have been in each other's way
+            finally:
+                if helper:
+                    helper.close()
+
+        with ThreadPoolExecutor(self.room()) as pool:
+            jobs = [pool.submit(each) for each in (help_out, *others, *[help_out] * bool(others))]
+            try:
+                own()
+                for family in remaining():
+                    self.validate_family(side, family)
+                for job in jobs:
+                    job.result()
+            except Failure:
+                waiting.clear()
+                for each in jobs:
+                    each.cancel()
+                for helper in helpers:
+                    helper.stop()
+                raise
+            except BaseException:
+                self._shell.machine.halt()
+                raise
+        for family in again:
+            self.validate_family(side, family)
+
+
+def with_room(session: Session) -> ModelSession | None:
+    return session if isinstance(session, ModelSession) and session.room() else None
+
+
+def hasten_yardstick(session: Session) -> bool:
+    """Has it try only `QUICK_MODE`. Returns whether that leaves any mode out."""
+    return bool(_request(session, f"modes {QUICK_MODE}")["left_out"])
 
 
 def hotspots_of(session: Session) -> Breakdown:

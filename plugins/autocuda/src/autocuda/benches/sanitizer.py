@@ -14,6 +14,10 @@ PROGRAM = "compute-sanitizer"
 SLOWDOWN = 10
 """How many times the layout's timeout a sanitized run may take."""
 
+# Parts of the mangled names of kernels that no solution has written.
+_VENDORS = ["_ZN2at6native", "at_cuda_detail", "pytorch_flash", "fmha_cutlass", "nvjet_", "_xmma_"]
+_VENDORS += ["cudnn_generated", "_ZN5cudnn", "x_cudnn", "_ZN8cublasLt", "cutlass_80_"]
+
 _SUMMARY = re.compile(r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()(\d+) error", re.MULTILINE)
 _FINDING = re.compile(
     r"^=+ (?:Invalid __|(?i:error): (?:Race reported|Potential \w+ hazard))", re.MULTILINE
@@ -28,14 +32,18 @@ def sanitize(
     log: Path,
     timeout: float,
     at_once: bool = False,
+    own_kernels: bool = False,
 ) -> None:
     """Raises Failure unless the tool reports, in so many words, that it found no error.
 
     With `at_once`, races are reported as they are met, and not only when their kernel has ended.
+    With `own_kernels`, it looks for none in PyTorch's and NVIDIA's, which take all the time.
     """
     # Probing for a feature and clearing the error is no fault, so API errors are not counted.
     options = f"--tool {tool} --target-processes all --report-api-errors no"
-    options += " --racecheck-report all" if at_once and tool == "racecheck" else ""
+    if tool == "racecheck":
+        options += " --racecheck-report all" if at_once else ""
+        options += "".join(f" --kernel-name-exclude kns={e}" for e in _VENDORS if own_kernels)
     wrapped = f"{PROGRAM} {options} /bin/sh -c {shlex.quote(command.command)}"
     env = command.env | {"AUTOCUDA_SANITIZER": tool}
     command = command.model_copy(update={"command": wrapped, "env": env})

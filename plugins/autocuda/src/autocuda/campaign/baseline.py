@@ -40,6 +40,7 @@ class Baseline:
     notes: list[str] = field(default_factory=list)
     side_effects: list[str] = field(default_factory=list)  # tracked files that commands changed
     written: list[str] = field(default_factory=list)  # those they wrote, if only as they were
+    is_quick: bool = False  # whether a model's yardstick waits for `finish`
 
     @property
     def round_seconds(self) -> float:
@@ -107,7 +108,8 @@ class Baseline:
                 self.notes += notes
 
     def time(self, runner: BenchRunner, name: str, session: Session, info: BenchmarkInfo) -> None:
-        samples, sides = Samples(), [CANDIDATE, YARDSTICK]
+        waits = self.is_quick and runner.layout.select([name]).benchmarks[0].model
+        samples, sides = Samples(), [CANDIDATE] if waits else [CANDIDATE, YARDSTICK]
         sampler = runner.sampler([(session, info)], f"timing {name}")
         session.warm_up(sides, info)
         began = time.monotonic()
@@ -126,7 +128,7 @@ class Baseline:
         add_peaks(self.timings, *[samples.typical(PEAK_OF + CANDIDATE)] * 2)
         for state, why in info.skipped.items():
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
-        if info.yardstick and not yardsticks:
+        if info.yardstick and not (yardsticks or waits):
             self.notes.append(f"{name} has no yardstick, as {info.yardstick} is not installed")
 
 
@@ -154,10 +156,15 @@ def failed_families(
 
 
 def measure_baseline(
-    runner: BenchRunner, build: Build, layout: Layout, axes: dict[str, list[str]]
+    runner: BenchRunner,
+    build: Build,
+    layout: Layout,
+    axes: dict[str, list[str]],
+    is_quick: bool = False,
 ) -> Baseline:
     """Raises Failure if the starting version fails, and Refusal if the axes match nothing."""
-    baseline, names, whole = Baseline(), [benchmark.name for benchmark in layout.benchmarks], {}
+    baseline, whole = Baseline(is_quick=is_quick), {}
+    names = [benchmark.name for benchmark in layout.benchmarks]
     with stopwatch(baseline.seconds, "build"):
         runner.build([build], names, original_too=True)
     for name, work in ((benchmark.name, benchmark.work) for benchmark in layout.benchmarks):

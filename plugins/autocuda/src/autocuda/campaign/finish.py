@@ -31,10 +31,12 @@ from autocuda.records.results import FinishResult
 from autocuda.referee.runner import BenchRunner
 
 
-def finish(campaign: Campaign, progress: Progress, leave_open: bool = False) -> FinishResult:
+def finish(
+    campaign: Campaign, progress: Progress, leave_open: bool = False, is_quick: bool = False
+) -> FinishResult:
     """The campaign stays open unless the merge is proven. The caller holds the lock."""
     config = CampaignConfig.of(campaign)
-    record = _attempt(config, progress, leave_open)
+    record = _attempt(config, progress, leave_open, is_quick)
     if unjudged := config.edit().paths:
         record["notes"].append(
             f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
@@ -55,7 +57,9 @@ def as_it_stands(campaign: Campaign, record: FinishEvent) -> FinishResult:
     }
 
 
-def _attempt(config: CampaignConfig, progress: Progress, leave_open: bool) -> FinishEvent:
+def _attempt(
+    config: CampaignConfig, progress: Progress, leave_open: bool, is_quick: bool
+) -> FinishEvent:
     campaign, summary = config.campaign, config.campaign.ledger.summary()
     unproven: FinishEvent = {
         "event": "finish",
@@ -78,7 +82,7 @@ def _attempt(config: CampaignConfig, progress: Progress, leave_open: bool) -> Fi
     try:
         merge = plan_merge(campaign.repo, config.start, summary.head)
         unproven |= {"onto": merge.onto, "against": merge.name, "merged": merge.done}
-        found = _prove(config, merge, leave_open, progress)
+        found = _prove(config, merge, leave_open, is_quick, progress)
     except Failure as failure:
         log = failure.details(campaign.home.root)["log"]
         return {**unproven, "reason": failure.reason, "log": log}
@@ -104,21 +108,21 @@ class FinishJob(Job[Workspace, ProofFindings]):
     merge: Merge
     untracked: list[str]
     leave_open: bool
+    is_quick: bool
 
     def trees(self) -> list[str]:
         return [self.merge.before, self.merge.after]
 
     def run(self, workspace: Workspace) -> ProofFindings:
-        record = _prove_merge(workspace.config(), self.merge, self.untracked, workspace.progress)
+        record = _prove_merge(workspace.config(), self, workspace.progress)
         if record.get("ok"):
             workspace.clear_builds(for_good=not self.leave_open)
         return record
 
 
-def _prove_merge(
-    config: CampaignConfig, merge: Merge, untracked: list[str], progress: Progress
-) -> ProofFindings:
+def _prove_merge(config: CampaignConfig, job: FinishJob, progress: Progress) -> ProofFindings:
     """It builds in slots that no trial has used."""
+    merge, untracked = job.merge, job.untracked
     campaign, logs = config.campaign, config.campaign.folder / "finish"
     layout = _layout_of(campaign, merge)
     caveats = declarations(layout)
@@ -137,7 +141,8 @@ def _prove_merge(
             runner.slots.declare(layout.inputs)
             runner.original.version = merge.before  # whose results may have changed since the start
             before = Build(merge.before, logs / "baseline", patched=False)
-            proof = Proof(config, runner, merge, before, Build(merge.after, logs, patched=False))
+            after = Build(merge.after, logs, patched=False)
+            proof = Proof(config, runner, merge, before, after, job.is_quick)
             try:
                 _run(runner, proof, config, merge)
             finally:
@@ -191,7 +196,7 @@ def _shows_a_gain(record: FinishEvent, limits: Limits) -> bool:
 
 
 def _prove(
-    config: CampaignConfig, merge: Merge, leave_open: bool, progress: Progress
+    config: CampaignConfig, merge: Merge, leave_open: bool, is_quick: bool, progress: Progress
 ) -> ProofFindings:
     """With the user's untracked files as they now are, since those are what a merge will meet."""
     home, start = config.campaign.home, config.start
@@ -202,7 +207,7 @@ def _prove(
     remove_tree(config.campaign.folder / UPLOAD_FOLDER)
     sources = start | {"fingerprints": prints, "untracked": untracked}
     return executor_of(config, progress, sources=sources).run(
-        FinishJob(merge, untracked, leave_open)
+        FinishJob(merge, untracked, leave_open, is_quick)
     )
 
 

@@ -107,7 +107,8 @@ class EvidenceJob(Job[Workspace, dict[str, Any]]):
                 runner.progress("finding the calls on which it is right")
                 session = runner.open(name, {CANDIDATE: build.version}, build.logs)
                 session.validate(CANDIDATE)
-                session.validate_further(CANDIDATE)
+                for family in session.families():  # in the one server, which learns from each
+                    session.validate_family(CANDIDATE, family)
                 found = evidence_of(session, build.logs / EVIDENCE_FILE)
                 return found | {"families": session.families(), "remarks": session.remarks()}
         finally:

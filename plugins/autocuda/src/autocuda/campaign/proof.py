@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +12,7 @@ from typing import TypeVar
 
 from autocuda.benches.bench import Session
 from autocuda.benches.kinds import abilities
+from autocuda.benches.model import QUICK_MODE, hasten_yardstick, with_room
 from autocuda.benches.work import with_work
 from autocuda.build.builder import Build
 from autocuda.campaign.baseline import failed_families
@@ -24,12 +27,16 @@ from autocuda.records.machine import Environment, machine_notes
 from autocuda.records.recipe_gains import apply_commands
 from autocuda.records.samples import CANDIDATE, INCUMBENT, YARDSTICK, BenchmarkInfo, merge_rounds
 from autocuda.referee.conditions import undisturbed
+from autocuda.referee.rules import ALPHA
 from autocuda.referee.runner import BenchRunner
 from autocuda.referee.sampling import Sampler, Samples, Scoring
+from autocuda.referee.sanitizers import DEFAULT_TOOLS
 from autocuda.referee.slower import slower_states
 
 ROUNDS = 20
 UNTRIED_ROUNDS = 45  # for what no trial has timed, and so searched for rare slow runs
+# These few suffice if they took so many seconds, and show so large a gain in every state.
+FEW_ROUNDS, LONG_SECONDS, CLEAR_GAIN = 6, 8, math.log(1.5)
 
 Result = TypeVar("Result")
 
@@ -50,9 +57,18 @@ class Proof:
     """One attempt. `config` has the merge's layout, and the benchmarks' facts from the start."""
 
     def __init__(
-        self, config: CampaignConfig, runner: BenchRunner, merge: Merge, before: Build, after: Build
+        self,
+        config: CampaignConfig,
+        runner: BenchRunner,
+        merge: Merge,
+        before: Build,
+        after: Build,
+        is_quick: bool = False,
     ) -> None:
-        self._config, self._runner, self._merge = config, runner, merge
+        """With `is_quick`, a model's yardstick tries one mode, unless the layout names its own."""
+        self._config, self._runner, self._merge, self._is_quick = config, runner, merge, is_quick
+        self._checked: set[str] = set()  # the benchmarks that have met their families
+        self._sanitized: set[str] = set()
         self.before, self.after = before, after
         self._timings: dict[str, _Timing] = {}
         self._notes: list[str] = []
@@ -75,8 +91,9 @@ class Proof:
         return [b for b in benchmarks if b.name in self._config.infos] or benchmarks
 
     def afresh(self) -> Proof:
-        builds = (Build(b.tree, b.logs, True, patched=False) for b in (self.before, self.after))
-        return Proof(self._config, self._runner, self._merge, *builds)
+        old = self.before, self.after
+        before, after = (Build(each.tree, each.logs, True, patched=False) for each in old)
+        return Proof(self._config, self._runner, self._merge, before, after, self._is_quick)
 
     def run(self) -> None:
         """Raises Failure and Disturbed, and leaves in `found` what it had found by then."""
@@ -172,9 +189,10 @@ class Proof:
         with runner.watching(self.after, [name], first=True):
             timing, session = self._undisturbed(partial(self._time, benchmark))
         runner.progress(f"validating {name} further")
-        session.validate_further(CANDIDATE)
+        session.validate_further(CANDIDATE, families=name not in self._checked)
         runner.close_sessions()
-        self._notes += runner.sanitize(self.after, [name], thorough=True)
+        if name not in self._sanitized:
+            self._notes += runner.sanitize(self.after, [name], thorough=True)
         fresh, limits = partial(self._again, name, timing.info), self._config.limits
         timing.slower = self._undisturbed(partial(slower_states, timing.samples, fresh, limits))
         runner.close_sessions()
@@ -219,7 +237,7 @@ class Proof:
             raise Failure("validation_error", f"every state of {name} was skipped")
         with suppress(Refusal):  # a formula need not fit the states that were left out
             info = with_work(info, benchmark.work)
-        session.warm_up(sides, info)
+        self._warm_up(benchmark, session, partial(session.warm_up, sides, info))
         samples = Samples(Scoring.of([info], runner.scoring.weights))
         # The budget was sized for the campaign's own states.
         timed = sum(len(each.states) for each in self._config.infos.values())
@@ -228,8 +246,37 @@ class Proof:
         own = self._config.infos.get(name)
         was_tried = own and own.states.keys() >= info.states.keys()
         rounds = ROUNDS if was_tried and not self._merge.has_moved else UNTRIED_ROUNDS
-        samples.take_up_to(rounds, seconds, sampler, sides)
+        began = time.monotonic()
+        samples.take_up_to(FEW_ROUNDS, seconds, sampler, sides)
+        spent = time.monotonic() - began
+        is_clear = all(each.low(ALPHA) > CLEAR_GAIN for each in samples.evidence().states.values())
+        if not (is_clear and rounds == ROUNDS and spent > LONG_SECONDS):
+            samples.take_up_to(rounds, seconds - spent, sampler, sides)
         return _Timing(info, samples, runner.environment()), session
+
+    def _warm_up(self, benchmark: Benchmark, session: Session, work: Callable[[], None]) -> None:
+        """A model's yardstick is long in compiling, so its untimed checks run meanwhile."""
+        runner, name, model = self._runner, benchmark.name, benchmark.model
+        is_open = self._is_quick and model and "compile" not in model.model_fields_set
+        caveat = f"the yardstick tried torch.compile only in the mode {QUICK_MODE}, as no agent ran"
+        if is_open and hasten_yardstick(session) and caveat not in self._caveats:
+            self._caveats.append(caveat)
+        if name in self._checked or not (shared := with_room(session)):
+            return work()
+        tools, found = runner.sanitizers(name), dict[str, list[str]]()
+
+        def sanitize(tool: str) -> None:
+            with suppress(Failure):  # which it must show again, with the card to itself
+                found[tool] = tools.at_finish(self.after, lambda: self.before, tool)
+
+        runner.progress(f"validating {name} further")
+        chosen = DEFAULT_TOOLS if runner.gpu and tools.by_default else ()
+        shared.validate_beside(CANDIDATE, work, [partial(sanitize, e) for e in reversed(chosen)])
+        self._checked.add(name)
+        if chosen and len(found) == len(chosen):
+            self._sanitized.add(name)
+            self._notes += [note for tool in chosen for note in found[tool]]
+        return None
 
     def _again(self, name: str, info: BenchmarkInfo, states: list[str]) -> Sampler:
         """Loaded the other way round, in case it matters whose code lies where."""

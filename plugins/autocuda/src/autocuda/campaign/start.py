@@ -47,6 +47,7 @@ class StartRequest:
     dry_run: bool = False
     check_out: bool = True  # whether the user's checkout moves to the new branch
     unchecked: bool = False  # whether to start without `check`
+    is_quick: bool = False  # whether a model's yardstick waits for `finish`
     require: Callable[[States], None] | None = None  # may refuse, given the baseline's states
 
 
@@ -198,7 +199,9 @@ def _measure_and_check(
     def measure(to_check: list[str]) -> BaselineResult:
         executor = executor_before_start(campaign, sources, request.gpu, progress)
         subject = Subject(tree, os.fsdecode(text), names, sources, executor.card)
-        job = BaselineJob(subject, request.axes, request.limits, request.dry_run, to_check)
+        job = BaselineJob(
+            subject, request.axes, request.limits, request.dry_run, to_check, request.is_quick
+        )
         result = executor.run(job)
         result.baseline.notes += executor.notes + result.findings.notes
         return result

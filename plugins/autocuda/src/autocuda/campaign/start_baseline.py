@@ -34,6 +34,7 @@ class BaselineJob(Job[Workspace, BaselineResult]):
     limits: Limits
     is_dry_run: bool
     to_check: list[str]  # the benchmarks that have yet to pass `check`
+    is_quick: bool
 
     def trees(self) -> list[str]:
         return [self.subject.tree]
@@ -59,7 +60,7 @@ class BaselineJob(Job[Workspace, BaselineResult]):
             with stopwatch(seconds, "build"):
                 if probes and len(layout.benchmarks) == 1:  # several build side by side anyway
                     build_ahead(probes[0])
-            baseline = measure_baseline(runner, build, layout, self.axes)
+            baseline = measure_baseline(runner, build, layout, self.axes, self.is_quick)
             baseline.seconds["build"] = round(baseline.seconds["build"] + seconds["build"], 3)
             baseline.try_sanitizers(runner, build)
             if self.is_dry_run:

@@ -34,7 +34,7 @@ from autocuda.records.limits import Limits
 from autocuda.records.machine import Environment
 from autocuda.records.samples import CANDIDATE, INCUMBENT, BenchmarkInfo, Round, merge_rounds
 from autocuda.referee.sampling import Sampler, Scoring
-from autocuda.referee.sanitizers import Sanitizers
+from autocuda.referee.sanitizers import DEFAULT_TOOLS, Sanitizers
 
 if TYPE_CHECKING:
     from autocuda.build.binary_diff import BinaryDiff
@@ -229,7 +229,7 @@ class BenchRunner:
             if not tools.by_default:
                 tools.run_named(build)
             elif thorough:
-                notes += tools.at_finish(build, baseline)
+                notes += [n for t in DEFAULT_TOOLS for n in tools.at_finish(build, baseline, t)]
             else:
                 deadline = deadline or time.monotonic() + tools.keep_seconds
                 notes += tools.before_keep(build, self._tool_costs(name), deadline, baseline)

@@ -20,6 +20,7 @@ DEFAULT_TOOLS = ("memcheck", "racecheck")
 KEEP_SECONDS = 1.5  # for all of them together
 APPLICATION_KEEP_SECONDS = 12  # a whole program's keep takes many times that anyway
 FINISH_SECONDS = 300  # for each
+MODEL_RACECHECK_SECONDS = 60  # its layers repeat the first one's kernels
 
 
 @dataclass(frozen=True)
@@ -95,19 +96,16 @@ class Sanitizers:
             notes.append(self._deferred(late))
         return notes
 
-    def at_finish(self, build: Build, baseline: Callable[[], Build]) -> list[str]:
+    def at_finish(self, build: Build, baseline: Callable[[], Build], tool: str) -> list[str]:
         """Raises Failure."""
-        notes = []
-        for tool in DEFAULT_TOOLS:
-            run = self._run(tool, build, self._longest)
-            if run.is_late:
-                notes.append(
-                    f"{tool} found nothing in {self.bench.name} in {self._longest:g} s, and was "
-                    "cut short; name it under `sanitize` to have it run to the end"
-                )
-            elif run.failure:
-                notes.append(self._excuse(run, baseline, self._longest))
-        return notes
+        is_endless = tool == "racecheck" and self.bench.abilities.runs_a_model
+        most = min(self._longest, MODEL_RACECHECK_SECONDS) if is_endless else self._longest
+        if (run := self._run(tool, build, most)).is_late:
+            return [
+                f"{tool} found nothing in {self.bench.name} in {most:g} s, and was cut short; "
+                "name it under `sanitize` to have it run to the end"
+            ]
+        return [self._excuse(run, baseline, most)] if run.failure else []
 
     @property
     def _longest(self) -> float:

@@ -48,7 +48,8 @@ class _Causal(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, dy: Any) -> Any:
         refuse_second_order()
-        return *causal_attention_backward(*ctx.saved_tensors, aligned(dy), ctx.scale), None
+        q, k, v, y, levels = ctx.saved_tensors
+        return *causal_attention_backward(q, k, v, y, levels, aligned(dy), ctx.scale), None
 
 
 def _has_own_kernel(node: Node, found: Attention) -> bool:

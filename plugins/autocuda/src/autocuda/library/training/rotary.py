@@ -24,7 +24,8 @@ class _Rotary(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, dy: Any) -> Any:
         refuse_second_order()
-        dx = fused_rotary(dy, *ctx.saved_tensors, ctx.is_interleaved, is_backward=True)
+        cos, sin = ctx.saved_tensors
+        dx = fused_rotary(dy, cos, sin, ctx.is_interleaved, is_backward=True)
         return dx, None, None, None, None
 
 

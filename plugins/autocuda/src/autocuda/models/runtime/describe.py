@@ -10,13 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from autocuda.models import WORKLOAD_FILE
-from autocuda.models.runtime.judge import Judge
-from autocuda.models.runtime.workload import Workload
 from autocuda.operators import IMPORTS_FILE
 from autocuda.operators.runtime.faults import BadTask
+from autocuda.operators.runtime.preload import keep_bytecode
 
 
 def describe(folder: Path) -> dict[str, object]:
+    # These load PyTorch, which must wait for `keep_bytecode`.
+    from autocuda.models.runtime.judge import Judge
+    from autocuda.models.runtime.workload import Workload
+
     os.chdir(folder)
     sys.path.insert(0, str(folder))
 
@@ -39,6 +42,7 @@ def describe(folder: Path) -> dict[str, object]:
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
+    keep_bytecode()
     try:
         print(f"\n{json.dumps(describe(Path(sys.argv[1]).absolute()))}")
     except BadTask as problem:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -32,12 +32,25 @@ from autocuda.operators.runtime.standard import DISAGREES
 from autocuda.operators.runtime.tracing import Trace
 
 _OTHER_ROUTES = 6
+_COPIES = 4  # of the weights: the reference's, a solution's, and those in a wider type
+_GROWTH, _CONTEXT_BYTES = 16, 2 << 30
 _DEPTH = 4  # a deep model's error, in roundings of one step
 
 
 def release_memory() -> None:
     gc.collect()
     torch.cuda.empty_cache()
+
+
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    """Samples are small, and a pool's threads would spin in the way of other servers."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Judge:
@@ -79,6 +92,14 @@ class Judge:
         """Of a side that has run that state before."""
         return side.meter.peak(partial(side.exercise, self.source.example(state)))
 
+    def room(self) -> int:
+        """For how many more servers on the card. A family may be far larger than an example."""
+        if not torch.cuda.is_initialized():
+            return 0
+        held, (free, _) = self.reference.meter.resident, torch.cuda.mem_get_info()
+        need = _COPIES * held + _GROWTH * max(0, max(self.facts.peaks) - held) + _CONTEXT_BYTES
+        return max(0, int(0.75 * (free + torch.cuda.memory_reserved()) / need) - 1)
+
     def hold_to(self, side: Side, case: Case) -> bool:
         """Returns whether it gave the reference's answer. A case outside the domain has none."""
         try:
@@ -103,7 +124,8 @@ class Judge:
                 return True
             self.require_alike(case, got, want)
             forms = side.forms
-            if case.with_logits:  # a solution may well have another path for the plain call
+            # A solution may well have another path for the plain call.
+            if case.with_logits and not side.is_the_original:
                 plain = replace(case, with_logits=False)
                 if not (again := self._attempt(side, plain)):
                     return False
@@ -198,7 +220,9 @@ class Judge:
     def _difference(
         self, got: Effects, want: Effects, exact: Effects | None, tie: float, partly: bool
     ) -> str | None:
-        if why := Comparison(want, exact, self.facts.errors, self._epsilon).difference(got, partly):
+        with _on_one_core() if torch.cuda.is_initialized() else nullcontext():
+            why = Comparison(want, exact, self.facts.errors, self._epsilon).difference(got, partly)
+        if why:
             return why
         if is_biased(want.choices, tie):
             return "its tokens are the original's second choice more often than rounding explains"

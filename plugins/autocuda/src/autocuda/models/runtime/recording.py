@@ -47,12 +47,12 @@ class RefereesDispatcher(Dispatcher):
         self.compiled: dict[str, Any] = {}  # calls an entry as the caller's torch.compile would
         self.uncompiled: set[str] = set()  # the entries that have gone the ordinary way
         # Such a solution stands for the user's own model, which pays for no package's tests.
-        self._does_nothing = isfunction(apply) and apply.__code__.co_code == _IDENTITY
+        self.does_nothing = isfunction(apply) and apply.__code__.co_code == _IDENTITY
         super().__init__(model, apply, domain)
 
     def call(self, entry: Entry, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         def plainly(args: tuple[Any, ...], kwargs: Arguments) -> Any:
-            if not self.has_solution or (self.is_timed and self._does_nothing):
+            if not self.has_solution or (self.is_timed and self.does_nothing):
                 return entry.stands_for(*args, **kwargs)
             if compiled := self.compiled.pop(entry.name, None):  # an operator calls back here
                 try:

@@ -22,7 +22,7 @@ from autocuda.models import WORKLOAD_FILE
 from autocuda.models.runtime.capture import CapturedWorkload, gpu_time, record_module
 from autocuda.models.runtime.case import Case
 from autocuda.models.runtime.effects import Effects
-from autocuda.models.runtime.families import FAMILIES, padding, weights
+from autocuda.models.runtime.families import FAMILIES, FEW_TOKENS, padding, weights
 from autocuda.models.runtime.fitting import Fitter
 from autocuda.models.runtime.hotspots import breakdown_of
 from autocuda.models.runtime.judge import Judge
@@ -104,6 +104,10 @@ class Server:
             return {"remarks": self._facts.remarks}
         if command == "yardstick":
             return {"seconds": self._yardstick.time(int(rest))}
+        if command == "modes":
+            return {"left_out": self._yardstick.keep_to(rest)}
+        if command == "room":
+            return {"servers": 0 if self._capture else self._judge.room()}
         if command == "capture":
             return record_module(self._judge, **json.loads(rest))
         if command == "fit":
@@ -170,6 +174,8 @@ class Server:
     def _hold_to(self, side: Side, cases: Iterator[Case]) -> None:
         for case in cases:
             self.context = f"{case.description}: " if case.description else ""
+            if side.is_the_original and self._source.generates:  # at no length could it differ
+                case = _shortened(case)
             self._judge.hold_to(side, case)
         self.context = ""
         side.reset()
@@ -212,6 +218,9 @@ class Server:
                 side.exercise(example)
 
     def _weigh(self, side: Side, state: int, is_candidate: bool) -> None:
+        if side.is_the_original and not self._capture:
+            side.peaks[state] = self._facts.peaks[state]
+            return
         self._warm_up(side, state)
         side.peaks[state] = peak = 0 if self._capture else self._judge.peak(side, state)
         if not is_candidate or self._capture:
@@ -233,3 +242,8 @@ class Server:
                 self._judge.hold_to(side, case)
             else:
                 self._judge.require_alike(case, effects, partly=True)
+
+
+def _shortened(case: Case) -> Case:
+    is_free = not case.new_tokens or case.new_tokens >= FEW_TOKENS  # or else the case counts them
+    return replace(case, new_tokens=2) if is_free else case

@@ -93,6 +93,13 @@ class Side:
         self.dispatcher.has_solution = bool(apply)
         return self.dispatcher
 
+    @property
+    def is_the_original(self) -> bool:
+        """Whether its `apply` only returns the model."""
+        return bool(
+            self.dispatcher and self.dispatcher.has_solution and self.dispatcher.does_nothing
+        )
+
     def reset(self, for_timing: bool = False) -> None:
         """A timed step finds its optimiser's state in place, as a user's does."""
         for fields, key, value in self._attributes:

@@ -18,6 +18,7 @@ from autocuda.models.runtime.side import Side, by_the_wall_clock
 from autocuda.operators.runtime.evaluator import gpu_survives
 
 EAGER = "eager"
+_LONG_SECONDS = 1  # a longer step is timed once
 _WARMING_STEPS = 3  # one compiles, and one records CUDA graphs
 
 
@@ -25,6 +26,12 @@ class Yardstick:
     def __init__(self, judge: Judge, modes: Sequence[str]) -> None:
         self._judge, self._modes = judge, modes if torch.cuda.is_initialized() else ()
         self._peers, self._warm = {EAGER: judge.reference}, set[tuple[str, int]]()
+
+    def keep_to(self, mode: str) -> list[str]:
+        """Returns the modes that it will not try."""
+        others = [each for each in self._modes if each != mode]
+        self._modes = [each for each in self._modes if each == mode]
+        return others
 
     def time(self, state: int) -> float:
         facts = self._judge.facts
@@ -39,7 +46,7 @@ class Yardstick:
         best = [(math.inf, EAGER) for _ in states]
         for mode in (EAGER, *self._modes):
             try:
-                times = [median(self._time(mode, state) for _ in range(3)) for state in states]
+                times = [self._typical(mode, state) for state in states]
                 best = [min(old, (new, mode)) for old, new in zip(best, times, strict=True)]
             except Exception:
                 if mode == EAGER or not gpu_survives():
@@ -51,6 +58,11 @@ class Yardstick:
             self._judge.reference.reset()
             release_memory()
         return [mode for _, mode in best]
+
+    def _typical(self, mode: str, state: int) -> float:
+        first = self._time(mode, state)
+        more = [self._time(mode, state) for _ in range(2 * (first < _LONG_SECONDS))]
+        return median([first, *more])
 
     def _time(self, mode: str, state: int) -> float:
         if mode not in self._peers:

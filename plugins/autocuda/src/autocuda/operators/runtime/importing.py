@@ -57,6 +57,9 @@ class _Neighbours:
                 vars(module)["__builtins__"] = own
                 super().exec_module(module)
 
+            def set_data(self, *_: Any, **__: Any) -> None:
+                """No bytecode is kept, as a cache would fill with that of every candidate."""
+
         return Loader(name, str(path))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:

@@ -12,17 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from autocuda.core.files import cache_folder
 from autocuda.core.warm import KEEPER_VARIABLE
 from autocuda.operators import IMPORTS_FILE, TASK_FOLDER
 
 _IMPORTS_NOTHING, _NOT_INITIALISED = "AUTOCUDA_IMPORTS_NOTHING", 3
 
 
-def keep_bytecode(folder: Path) -> None:
+def keep_bytecode() -> None:
     """Many images ship PyTorch with none and let none be written, which adds seconds to a start."""
     spec = importlib.util.find_spec("torch")
     if spec and spec.cached and not Path(spec.cached).exists():
-        sys.pycache_prefix, sys.dont_write_bytecode = str(folder), False
+        sys.pycache_prefix, sys.dont_write_bytecode = str(cache_folder() / "bytecode"), False
 
 
 @contextmanager

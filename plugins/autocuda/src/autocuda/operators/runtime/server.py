@@ -103,7 +103,7 @@ if __name__ == "__main__":
     libc = ctypes.CDLL(None)
     if hasattr(libc, "fcloseall"):
         libc.signal(signal.SIGABRT, libc.fcloseall)
-    keep_bytecode(folder / "bytecode")
+    keep_bytecode()
     make = partial(_server, answers, folder, json.loads(sys.argv[3]))
     if not (given := os.environ.pop(KEEPER_VARIABLE, None)):
         sys.exit(serve(make))

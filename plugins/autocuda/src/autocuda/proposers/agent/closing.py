@@ -34,7 +34,7 @@ def close(
             proven = _closing_figures(campaign, history) and offer.state != "outdated"
             is_over = stop.is_limit or stop.reason == DONE
             if is_over and history.kept and offer.branch_is_sound and not proven:
-                finish(campaign, progress, leave_open=True)
+                finish(campaign, progress, leave_open=True, is_quick=stop.reason == DONE)
         except Refusal as refusal:
             say(f"note: the closing measurement was refused: {refusal}")
         finally:

@@ -33,6 +33,7 @@ from autocuda.records.figures import States
 from autocuda.records.ledger import Record
 from autocuda.records.machine import Sitting, card_uuid
 from autocuda.records.results import RunResult
+from autocuda.records.runs import NO_AGENT
 from autocuda.report.destinations import default_page
 from autocuda.report.page.beacon import heartbeat
 from autocuda.report.runs import show_iteration, show_options
@@ -124,7 +125,8 @@ def _start(
     say: Callable[[str], None],
     progress: Progress,
 ) -> Campaign:
-    request = replace(request, require=partial(_require_limits, options))
+    is_quick = options.agent == NO_AGENT and not options.budget.target_utilization
+    request = replace(request, require=partial(_require_limits, options), is_quick=is_quick)
     campaign, baseline = start(home, request, progress)
     say(show_trial(baseline))
     return campaign
