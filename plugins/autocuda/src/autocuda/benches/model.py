@@ -82,7 +82,7 @@ class ModelSession(PairedSession):
                     helper.close()
 
         with ThreadPoolExecutor(self.room()) as pool:
-            jobs = [pool.submit(each) for each in (help_out, *others, *[help_out] * bool(others))]
+            jobs = [pool.submit(each) for each in (help_out, *others, help_out)]
             try:
                 own()
                 for family in remaining():

@@ -70,6 +70,6 @@ class BaselineJob(Job[Workspace, BaselineResult]):
                     examine_benchmark(probe, baseline)
             for home in runner.homes - {build.version.folder.parent, runner.servers_home}:
                 remove_tree(home)  # they hold sabotaged builds
-            if not self.is_dry_run:
+            if not (self.is_dry_run or self.is_quick):  # the library's tests of fit come next
                 runner.stand_by(build)
         return BaselineResult(baseline, card_record(runner.gpu, baseline.ceilings), findings)

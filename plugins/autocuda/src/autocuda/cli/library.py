@@ -82,13 +82,12 @@ def _tuning_time(text: str) -> float:
     "--tune",
     "budget",
     type=_tuning_time,
-    default=f"{LIBRARY_BUDGET:g}",
     metavar="TIME",
     help="For tuning what was kept. 0 tunes nothing, and `none` lifts the limit.  "
-    f"[default: {duration(LIBRARY_BUDGET)}]",
+    f"[default: {duration(LIBRARY_BUDGET)}, or 0 for a model with a long step]",
 )
 @json_option
-def try_(names: tuple[str, ...], budget: float, as_json: bool) -> None:
+def try_(names: tuple[str, ...], budget: float | None, as_json: bool) -> None:
     """Put each entry that fits to a trial, and tune what is kept."""
     from autocuda.campaign.config import CampaignConfig
     from autocuda.proposers.library.catalogue import Catalogue

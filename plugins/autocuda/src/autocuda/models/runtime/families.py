@@ -77,10 +77,10 @@ class Source:
         def listen(entry: Entry, call: Call, args: tuple[Any, ...], kwargs: Arguments) -> Any:
             found.setdefault(entry.name, entry.named(args, kwargs))
             if len(found) == len(self.facts.entries):
-                raise _Heard
+                raise Heard
             return call(args, kwargs)
 
-        with suppress(_Heard):
+        with suppress(Heard):
             self._step(self.example(self.largest), listen)
         return {name: value for each in found.values() for name, value in each.items()}
 
@@ -116,8 +116,8 @@ class Source:
         return mode.spans
 
 
-class _Heard(BaseException):
-    pass
+class Heard(BaseException):
+    """Ends a step that has shown all that was wanted of it."""
 
 
 def sequences(source: Source) -> Iterator[Case]:

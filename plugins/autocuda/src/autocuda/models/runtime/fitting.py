@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from autocuda.models import LIBRARY_FOLDER
 from autocuda.models.portable.dispatch import Entry
 from autocuda.models.runtime.case import Arguments
-from autocuda.models.runtime.families import Source
+from autocuda.models.runtime.families import Heard, Source
 from autocuda.models.runtime.side import Side
 from autocuda.models.runtime.structure import structure_of
 from autocuda.operators.runtime.faults import described
@@ -35,11 +36,14 @@ class Fitter:
         def listen(entry: Entry, call: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
             if (state, entry.name) not in self._calls:
                 self._calls[state, entry.name] = relocated([args, kwargs])
+            if all((state, name) in self._calls for name in side.facts.entries):
+                raise Heard
             return call(args, kwargs)
 
         dispatcher.listener = listen
         for state in range(len(side.facts.states)):
-            side.exercise(source.example(state))
+            with suppress(Heard):
+                side.exercise(source.example(state))
         dispatcher.undo()
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:

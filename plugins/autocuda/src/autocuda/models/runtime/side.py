@@ -13,6 +13,7 @@ import torch
 from autocuda.models.portable.dispatch import Apply, Entry
 from autocuda.models.portable.domain import Domain, Form, card_of, settings_of
 from autocuda.models.portable.twin import fields_of
+from autocuda.models.runtime.attention import without_plans
 from autocuda.models.runtime.case import Arguments, Case
 from autocuda.models.runtime.choices import Choices
 from autocuda.models.runtime.effects import CHANGE, GRADIENT, RETURNED, Effects, leading_padding
@@ -154,7 +155,10 @@ class Side:
 
     def modes(self) -> ExitStack:
         """Those under which its steps run."""
-        return ExitStack()
+        modes = ExitStack()
+        if self.facts.chooses and not (self.dispatcher and self.dispatcher.has_solution):
+            modes.enter_context(without_plans())
+        return modes
 
     def inputs(self, example: Example) -> Example:
         copy: Example = relocated(example)

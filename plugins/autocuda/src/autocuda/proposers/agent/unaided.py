@@ -90,7 +90,7 @@ def _steps(config: CampaignConfig, alone: bool) -> Iterator[None]:
     # All are slow to load, and the run's own process has no need of them.
     from autocuda.proposers.library.trying import Tryout
     from autocuda.proposers.sass.incumbent import patch_incumbent
-    from autocuda.proposers.tune.options import LIBRARY_BUDGET, TuneOptions
+    from autocuda.proposers.tune.options import TuneOptions
     from autocuda.report.sass import show_patching
 
     tryout, layout = Tryout(config, _say, _quietly), config.layout
@@ -100,7 +100,7 @@ def _steps(config: CampaignConfig, alone: bool) -> Iterator[None]:
     yield
     in_pytorch = all(abilities(each).runs_pytorch for each in layout.benchmarks)
     paths = filter(layout.is_editable, config.campaign.repo.entries("HEAD"))
-    budget = LIBRARY_BUDGET if in_pytorch else TuneOptions.budget
+    budget = None if in_pytorch else TuneOptions.budget
     tryout.tune([path for path in paths if path not in tryout.tuned], budget)
     yield
     if config.sitting["gpu"] and not layout.benchmarks[0].model:

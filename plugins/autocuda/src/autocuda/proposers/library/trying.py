@@ -13,6 +13,7 @@ from autocuda.campaign.trial import judge
 from autocuda.core.errors import Refusal
 from autocuda.core.progress import Progress
 from autocuda.core.text import one_line
+from autocuda.core.words import duration
 from autocuda.proposers.library.entry import AnyEntry, kind_of
 from autocuda.proposers.library.offers import NO_GPU, Offers, PassedOver
 from autocuda.proposers.tune.marks import read_marks
@@ -25,6 +26,7 @@ from autocuda.report.tuning import show_tuning
 from autocuda.report.verdicts import show_trial
 
 NARROW_LOSS = 0.85  # the least speed-up from which tuning may still make a winner
+LONG_STEP_SECONDS = 0.1  # of a model, over all its examples
 _TIMED = "unchanged", "regressed"
 
 
@@ -37,8 +39,8 @@ class Tryout:
         self._config, self._say, self._progress = config, say, progress
         self.tuned: set[str] = set()  # the files whose marks it has searched
 
-    def steps(self, entries: list[AnyEntry], budget: float = LIBRARY_BUDGET) -> Iterator[None]:
-        """Pauses wherever it may be left. `budget` is for each search, in seconds."""
+    def steps(self, entries: list[AnyEntry], budget: float | None = None) -> Iterator[None]:
+        """Pauses wherever it may be left. `budget` is for each search, if the user has set one."""
         config, offers, trials = self._config, Offers(self._config), list[TrialEvent]()
         require_no_edit(config.edit(), "The library needs a clean working tree")
         if names := [entry.name for entry in entries if offers.lacks_a_gpu(entry)]:
@@ -58,22 +60,34 @@ class Tryout:
         yield
         if kept := [path for trial in trials if trial["commit"] for path in trial["files"]]:
             self.tune(kept, budget)
-        elif trials and budget and kind_of(config.layout) == "operator":
+        elif trials and budget != 0 and kind_of(config.layout) == "operator":
             self._tune_a_loser(max(trials, key=lambda trial: trial["speedup"] or 0), budget)
 
-    def tune(self, paths: Iterable[str], budget: float) -> None:
+    def tune(self, paths: Iterable[str], budget: float | None) -> None:
         """The marks in those of these files that have any."""
-        if not budget or not (marked := [p for p in dict.fromkeys(paths) if self._has_marks(p)]):
+        if budget == 0 or not (marked := [p for p in dict.fromkeys(paths) if self._has_marks(p)]):
             return
         self.tuned.update(marked)
+        if budget is None and self._has_long_steps():
+            self._say(
+                f"note: nothing was tuned, as {duration(LIBRARY_BUDGET)} would try only a few "
+                "values on so long a step; `autocuda tune` takes longer"
+            )
+            return
+        options = TuneOptions(0, budget or LIBRARY_BUDGET)
         try:
-            result = tune(self._config, TuneOptions(0, budget), marked, self._progress)
+            result = tune(self._config, options, marked, self._progress)
         except Refusal as refusal:
             self._say(f"note: nothing was tuned: {refusal}")
         else:
             self._say(show_tuning(result))
 
-    def _tune_a_loser(self, trial: TrialEvent, budget: float) -> None:
+    def _has_long_steps(self) -> bool:
+        states = self._config.campaign.ledger.summary().states.values()
+        is_model = kind_of(self._config.layout) == "model"
+        return is_model and sum(each["after"] for each in states) > LONG_STEP_SECONDS
+
+    def _tune_a_loser(self, trial: TrialEvent, budget: float | None) -> None:
         """A search starts from the working tree's edit."""
         if max(trial["interval"] or [0]) < NARROW_LOSS or trial["status"] not in _TIMED:
             return
