@@ -1,7 +1,13 @@
 """compute-sanitizer before a keep: against a stand-in that prints as it does, and on a GPU."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
+from autocuda.benches.sanitizer import sanitize
+from autocuda.core.errors import Failure
+from autocuda.project.fields import Command
 from benches.paired_project import paired_project
 from support import LAYOUT, Project, copy_checkout, needs_gpu
 
@@ -156,3 +162,30 @@ def test_the_harness_runs_under_the_real_tool(tmp_path):
     clone.write({"kernels/stencil/kernel.cuh": clone.read("campaigns/stencil/best.cuh")})
     trial = clone.run("trial", "-m", "The best")
     assert (trial["status"], trial["seconds"]["sanitize"] > 0) == ("improved", True)
+
+
+SPECIALISED = "def kernel(x):\n    x.store(1)\n    gl.warp_specialize(parts)\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "errors", "is_race"),
+    [
+        (SPECIALISED, 3, 1, False),
+        (SPECIALISED, 2, 1, True),
+        (SPECIALISED, 3, 2, True),
+        ("def kernel(x):\n    pass\n", 1, 1, True),
+    ],
+)
+def test_tritons_hand_over_to_its_warps_is_no_race(tmp_path, source, line, errors, is_race):
+    """The report's form is that of CUDA 13.0 on an H100."""
+    report = f"""========= COMPUTE-SANITIZER
+========= Error: Race reported between Read access at kernel+0x110 in kernels.py:1
+=========     and Write access at kernel+0x67c0 in kernels.py:1 [6 hazards]
+=========     and Write access at kernel+0xbc50 in kernels.py:{line} [4 hazards]
+=========
+========= RACECHECK SUMMARY: {errors} hazards displayed ({errors} errors, 0 warnings)
+"""
+    Project(tmp_path).write({"solutions/0/kernels.py": source, "log": report})
+    shell, command = SimpleNamespace(run=lambda *_: None), Command.model_validate("true")
+    with pytest.raises(Failure, match="racecheck found") if is_race else nullcontext():
+        sanitize(shell, "racecheck", command, tmp_path, tmp_path / "log", 1)

@@ -19,7 +19,6 @@ from autocuda.core.files import write_atomically
 from autocuda.records.hotspots import Breakdown
 from autocuda.records.samples import CANDIDATE
 
-QUICK_MODE = "reduce-overhead"  # of torch.compile; max-autotune alone can take over five minutes
 _SLOWEST_FAMILY = "sizes"
 
 
@@ -44,6 +43,10 @@ class ModelSession(PairedSession):
     def room(self) -> int:
         """For how many more servers."""
         return min(int(self._ask("room")["servers"]), cores() - 1)
+
+    def keep_yardstick_to(self, mode: str) -> bool:
+        """Of torch.compile. Returns whether that leaves any out."""
+        return bool(self._ask(f"modes {mode}")["left_out"])
 
     def validate_further(self, side: str, families: bool = True) -> None:
         if families and self.room():
@@ -101,15 +104,6 @@ class ModelSession(PairedSession):
                 raise
         for family in again:
             self.validate_family(side, family)
-
-
-def with_room(session: Session) -> ModelSession | None:
-    return session if isinstance(session, ModelSession) and session.room() else None
-
-
-def hasten_yardstick(session: Session) -> bool:
-    """Has it try only `QUICK_MODE`. Returns whether that leaves any mode out."""
-    return bool(_request(session, f"modes {QUICK_MODE}")["left_out"])
 
 
 def hotspots_of(session: Session) -> Breakdown:

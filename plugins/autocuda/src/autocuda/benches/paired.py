@@ -108,9 +108,8 @@ class PairedBench:
 
     def sanitize(self, tool: str, version: Version, logs: Path, timeout: float) -> None:
         command = self._server.fed(module_of(self.name, version), f"validate {CANDIDATE}")
-        log, folder = logs / f"{self.name}.{tool}.log", self._server.path.parent
-        is_model = self.abilities.runs_a_model
-        sanitize(self._shell, tool, command, folder, log, timeout, is_model, own_kernels=is_model)
+        log = logs / f"{self.name}.{tool}.log"
+        sanitize(self._shell, tool, command, self._server.path.parent, log, timeout)
 
     def leave_out(self, families: Iterable[str]) -> None:
         self._server.left_out.update(families)

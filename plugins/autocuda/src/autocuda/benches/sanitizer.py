@@ -14,14 +14,28 @@ PROGRAM = "compute-sanitizer"
 SLOWDOWN = 10
 """How many times the layout's timeout a sanitized run may take."""
 
-# Parts of the mangled names of kernels that no solution has written.
-_VENDORS = ["_ZN2at6native", "at_cuda_detail", "pytorch_flash", "fmha_cutlass", "nvjet_", "_xmma_"]
-_VENDORS += ["cudnn_generated", "_ZN5cudnn", "x_cudnn", "_ZN8cublasLt", "cutlass_80_"]
-
 _SUMMARY = re.compile(r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()(\d+) error", re.MULTILINE)
 _FINDING = re.compile(
     r"^=+ (?:Invalid __|(?i:error): (?:Race reported|Potential \w+ hazard))", re.MULTILINE
 )
+_RACE = re.compile(r"^=+ Error: Race reported between .*\n(?:=+ +and .*\n)+", re.MULTILINE)
+_WARPS = "warp_specialize"
+_PLACE = re.compile(r" in ([\w.-]+\.py):(\d+)")
+
+
+def _is_a_hand_over(race: str, folder: Path) -> bool:
+    """Triton tells specialised warps their part through shared memory, between barriers.
+
+    racecheck takes that for a race, at the kernel's `def` and where it specialises.
+    """
+
+    def is_tritons(name: str, line: str) -> bool:
+        sources = (decode(each.read_bytes()) for each in folder.rglob(name))
+        lines = (each.split("\n")[int(line) - 1 :][:1] for each in sources if _WARPS in each)
+        return any(text.startswith("def ") or _WARPS in text for each in lines for text in each)
+
+    places = _PLACE.findall(race)
+    return len(places) == race.count("\n") and all(is_tritons(*each) for each in places)
 
 
 def sanitize(
@@ -32,18 +46,15 @@ def sanitize(
     log: Path,
     timeout: float,
     at_once: bool = False,
-    own_kernels: bool = False,
 ) -> None:
     """Raises Failure unless the tool reports, in so many words, that it found no error.
 
     With `at_once`, races are reported as they are met, and not only when their kernel has ended.
-    With `own_kernels`, it looks for none in PyTorch's and NVIDIA's, which take all the time.
     """
     # Probing for a feature and clearing the error is no fault, so API errors are not counted.
     options = f"--tool {tool} --target-processes all --report-api-errors no"
-    if tool == "racecheck":
-        options += " --racecheck-report all" if at_once else ""
-        options += "".join(f" --kernel-name-exclude kns={e}" for e in _VENDORS if own_kernels)
+    if tool == "racecheck":  # without a limit, so that no race is hidden behind one that is none
+        options += " --racecheck-report all" if at_once else " --print-limit 0"
     wrapped = f"{PROGRAM} {options} /bin/sh -c {shlex.quote(command.command)}"
     env = command.env | {"AUTOCUDA_SANITIZER": tool}
     command = command.model_copy(update={"command": wrapped, "env": env})
@@ -55,9 +66,11 @@ def sanitize(
             raise
         failure = error
     text = decode(read_up_to(log, KEPT_LOG_BYTES))
+    hand_overs = [each for each in _RACE.findall(text) if _is_a_hand_over(each, copy)]
+    text = _RACE.sub(lambda race: "" if race[0] in hand_overs else race[0], text)
     counts = [int(count) for count in _SUMMARY.findall(text)]
     # A run that was cut short has no summary, but what it had found by then counts.
-    if any(counts) or (not counts and _FINDING.search(text)):
+    if sum(counts) > len(hand_overs) or _FINDING.search(text):
         lines = re.findall(r"^=+ +(?!COMPUTE-SANITIZER)(\S.*)", text, re.MULTILINE)
         raise Failure("validation_error", f"{tool} found: {' '.join(lines[:2])[:300]}", log)
     if failure:

@@ -12,13 +12,13 @@ from typing import TypeVar
 
 from autocuda.benches.bench import Session
 from autocuda.benches.kinds import abilities
-from autocuda.benches.model import QUICK_MODE, hasten_yardstick, with_room
 from autocuda.benches.work import with_work
 from autocuda.build.builder import Build
 from autocuda.campaign.baseline import failed_families
 from autocuda.campaign.caveats import families_left_out
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.merging import Merge
+from autocuda.campaign.untimed_checks import UntimedChecks
 from autocuda.core.errors import Failure, Refusal, name_some
 from autocuda.project.layout import Benchmark
 from autocuda.records.events import PatchedBenchmark, ProofFindings, WithRecipes
@@ -30,7 +30,6 @@ from autocuda.referee.conditions import undisturbed
 from autocuda.referee.rules import ALPHA
 from autocuda.referee.runner import BenchRunner
 from autocuda.referee.sampling import Sampler, Samples, Scoring
-from autocuda.referee.sanitizers import DEFAULT_TOOLS
 from autocuda.referee.slower import slower_states
 
 ROUNDS = 20
@@ -65,10 +64,8 @@ class Proof:
         after: Build,
         is_quick: bool = False,
     ) -> None:
-        """With `is_quick`, a model's yardstick tries one mode, unless the layout names its own."""
+        """With `is_quick`, a model gets one mode of torch.compile, and a shorter racecheck."""
         self._config, self._runner, self._merge, self._is_quick = config, runner, merge, is_quick
-        self._checked: set[str] = set()  # the benchmarks that have met their families
-        self._sanitized: set[str] = set()
         self.before, self.after = before, after
         self._timings: dict[str, _Timing] = {}
         self._notes: list[str] = []
@@ -186,13 +183,12 @@ class Proof:
             left_out = failed_families(runner, self.before, name, session, self._notes)
             self._caveats += families_left_out(name, left_out)
             runner.close_sessions()
+        checks = UntimedChecks(runner, benchmark, self.before, self.after, self._is_quick)
         with runner.watching(self.after, [name], first=True):
-            timing, session = self._undisturbed(partial(self._time, benchmark))
-        runner.progress(f"validating {name} further")
-        session.validate_further(CANDIDATE, families=name not in self._checked)
-        runner.close_sessions()
-        if name not in self._sanitized:
-            self._notes += runner.sanitize(self.after, [name], thorough=True)
+            timing, session = self._undisturbed(partial(self._time, benchmark, checks))
+        checks.conclude(session)
+        self._notes += checks.notes
+        self._caveats += checks.caveats
         fresh, limits = partial(self._again, name, timing.info), self._config.limits
         timing.slower = self._undisturbed(partial(slower_states, timing.samples, fresh, limits))
         runner.close_sessions()
@@ -226,7 +222,9 @@ class Proof:
         versions = {INCUMBENT: self.before.version, CANDIDATE: self.after.version}
         return self._runner.open(name, {side: versions[side] for side in order}, self.after.logs)
 
-    def _time(self, benchmark: Benchmark) -> tuple[_Timing, Session]:
+    def _time(
+        self, benchmark: Benchmark, checks: UntimedChecks | None = None
+    ) -> tuple[_Timing, Session]:
         """Every state, also those that --axis left out."""
         runner, name, sides = self._runner, benchmark.name, [CANDIDATE, INCUMBENT, YARDSTICK]
         runner.progress(f"validating {name}")
@@ -237,7 +235,11 @@ class Proof:
             raise Failure("validation_error", f"every state of {name} was skipped")
         with suppress(Refusal):  # a formula need not fit the states that were left out
             info = with_work(info, benchmark.work)
-        self._warm_up(benchmark, session, partial(session.warm_up, sides, info))
+        warm_up = partial(session.warm_up, sides, info)
+        if checks:
+            checks.warm_up(session, warm_up)
+        else:
+            warm_up()
         samples = Samples(Scoring.of([info], runner.scoring.weights))
         # The budget was sized for the campaign's own states.
         timed = sum(len(each.states) for each in self._config.infos.values())
@@ -253,30 +255,6 @@ class Proof:
         if not (is_clear and rounds == ROUNDS and spent > LONG_SECONDS):
             samples.take_up_to(rounds, seconds - spent, sampler, sides)
         return _Timing(info, samples, runner.environment()), session
-
-    def _warm_up(self, benchmark: Benchmark, session: Session, work: Callable[[], None]) -> None:
-        """A model's yardstick is long in compiling, so its untimed checks run meanwhile."""
-        runner, name, model = self._runner, benchmark.name, benchmark.model
-        is_open = self._is_quick and model and "compile" not in model.model_fields_set
-        caveat = f"the yardstick tried torch.compile only in the mode {QUICK_MODE}, as no agent ran"
-        if is_open and hasten_yardstick(session) and caveat not in self._caveats:
-            self._caveats.append(caveat)
-        if name in self._checked or not (shared := with_room(session)):
-            return work()
-        tools, found = runner.sanitizers(name), dict[str, list[str]]()
-
-        def sanitize(tool: str) -> None:
-            with suppress(Failure):  # which it must show again, with the card to itself
-                found[tool] = tools.at_finish(self.after, lambda: self.before, tool)
-
-        runner.progress(f"validating {name} further")
-        chosen = DEFAULT_TOOLS if runner.gpu and tools.by_default else ()
-        shared.validate_beside(CANDIDATE, work, [partial(sanitize, e) for e in reversed(chosen)])
-        self._checked.add(name)
-        if chosen and len(found) == len(chosen):
-            self._sanitized.add(name)
-            self._notes += [note for tool in chosen for note in found[tool]]
-        return None
 
     def _again(self, name: str, info: BenchmarkInfo, states: list[str]) -> Sampler:
         """Loaded the other way round, in case it matters whose code lies where."""

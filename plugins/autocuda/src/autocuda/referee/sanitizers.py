@@ -20,7 +20,6 @@ DEFAULT_TOOLS = ("memcheck", "racecheck")
 KEEP_SECONDS = 1.5  # for all of them together
 APPLICATION_KEEP_SECONDS = 12  # a whole program's keep takes many times that anyway
 FINISH_SECONDS = 300  # for each
-MODEL_RACECHECK_SECONDS = 60  # its layers repeat the first one's kernels
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Sanitizers:
 
     benchmark: Benchmark
     bench: Bench
+    finish_seconds: float = FINISH_SECONDS
 
     @property
     def by_default(self) -> bool:
@@ -98,9 +98,7 @@ class Sanitizers:
 
     def at_finish(self, build: Build, baseline: Callable[[], Build], tool: str) -> list[str]:
         """Raises Failure."""
-        is_endless = tool == "racecheck" and self.bench.abilities.runs_a_model
-        most = min(self._longest, MODEL_RACECHECK_SECONDS) if is_endless else self._longest
-        if (run := self._run(tool, build, most)).is_late:
+        if (run := self._run(tool, build, most := self._longest)).is_late:
             return [
                 f"{tool} found nothing in {self.bench.name} in {most:g} s, and was cut short; "
                 "name it under `sanitize` to have it run to the end"
@@ -109,7 +107,7 @@ class Sanitizers:
 
     @property
     def _longest(self) -> float:
-        return min(FINISH_SECONDS, SLOWDOWN * self.benchmark.timeout)
+        return min(self.finish_seconds, SLOWDOWN * self.benchmark.timeout)
 
     def _excuse(self, run: ToolRun, baseline: Callable[[], Build], patience: float) -> str:
         """Raises the run's failure, unless the baseline fails too on this very machine."""

@@ -44,7 +44,7 @@ def release_memory() -> None:
 
 @contextmanager
 def _on_one_core() -> Iterator[None]:
-    """Samples are small, and a pool's threads would spin in the way of other servers."""
+    """The host's tensors are small, and a pool's threads would spin in the way of other servers."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -103,7 +103,8 @@ class Judge:
     def hold_to(self, side: Side, case: Case) -> bool:
         """Returns whether it gave the reference's answer. A case outside the domain has none."""
         try:
-            return self._hold_to(side, case)
+            with _on_one_core() if torch.cuda.is_initialized() else nullcontext():
+                return self._hold_to(side, case)
         except WrongResult:
             if case.retry and self.hold_to(side, case.retry):
                 return True
@@ -220,9 +221,7 @@ class Judge:
     def _difference(
         self, got: Effects, want: Effects, exact: Effects | None, tie: float, partly: bool
     ) -> str | None:
-        with _on_one_core() if torch.cuda.is_initialized() else nullcontext():
-            why = Comparison(want, exact, self.facts.errors, self._epsilon).difference(got, partly)
-        if why:
+        if why := Comparison(want, exact, self.facts.errors, self._epsilon).difference(got, partly):
             return why
         if is_biased(want.choices, tie):
             return "its tokens are the original's second choice more often than rounding explains"
