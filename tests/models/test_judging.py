@@ -141,7 +141,7 @@ def test_a_result_may_not_be_overwritten_by_the_next_call(judged):
     run, kept = model.forward, {}
     model.forward = lambda input: kept.setdefault(len(input), run(input)).copy_(run(input))
     """
-    assert "the step before it returned" in judged(IMAGES).verdict(solution(reused))
+    assert "returns in the step before" in judged(IMAGES).verdict(solution(reused))
 
 
 @pytest.mark.parametrize(
@@ -308,3 +308,28 @@ class Adding(torch.nn.Linear):
 build, examples = lambda: Adding(4, 4), lambda: [{"batch": {"x": torch.randn(2, 8, 4)}}]
 """
     assert not judged(workload).verdict(solution())
+
+
+TOO_WIDE = LLAMA.replace("num_hidden_layers=2", "num_hidden_layers=12, initializer_range=0.06")
+TOO_WIDE = f"""{TOO_WIDE.partition("def step")[0]}
+@torch.no_grad()
+def step(model, **example):
+    if model.dtype == torch.float32 and len(example["input_ids"]) > 1:
+        raise torch.OutOfMemoryError
+    return model(**example, use_cache=False).logits[:, -1]
+"""
+
+
+@needs_transformers
+def test_where_the_wider_run_fits_only_one_row_what_is_right_passes_and_no_more(judged):
+    assert not judged(TOO_WIDE).verdict(solution(HF_SDPA, parts.FUSED_NORM))
+    stale = """
+    weight, usual = model.lm_head.weight.clone(), model.lm_head.forward
+    model.lm_head.forward = lambda x: x @ weight.T if len(x) == 2 else usual(x)
+    """
+    assert "with other weights" in judged(TOO_WIDE).verdict(solution(stale))
+    one_row = """
+    plain = model.lm_head.forward
+    model.lm_head.forward = lambda x: plain(x[:1].expand_as(x))
+    """
+    assert "times what rounding explains" in judged(TOO_WIDE).verdict(solution(one_row))

@@ -164,28 +164,32 @@ def test_the_harness_runs_under_the_real_tool(tmp_path):
     assert (trial["status"], trial["seconds"]["sanitize"] > 0) == ("improved", True)
 
 
-SPECIALISED = "def kernel(x):\n    x.store(1)\n    gl.warp_specialize(parts)\n"
+SOURCES = {"0/warps.py": "def k(x):\n    x.store(1)\n    gl.warp_specialize(parts)\n"}
+SOURCES |= {"0/plain.py": "def k(x):\n    pass\n"}
+NVJET = "nvjet_sm90_tst_96x128_64x7_2x1_v_bz_bias_TNN+0xa60"
 
 
 @pytest.mark.parametrize(
-    ("source", "line", "errors", "is_race"),
+    ("read", "write", "errors", "is_race"),
     [
-        (SPECIALISED, 3, 1, False),
-        (SPECIALISED, 2, 1, True),
-        (SPECIALISED, 3, 2, True),
-        ("def kernel(x):\n    pass\n", 1, 1, True),
+        ("k+0x110 in warps.py:1", "k+0xbc50 in warps.py:3", 1, False),
+        ("k+0x110 in warps.py:1", "k+0xbc50 in warps.py:3", 2, True),
+        ("k+0x110 in warps.py:1", "k+0xbc50 in warps.py:2", 1, True),
+        ("k+0x110 in warps.py:1", "k+0xbc50", 1, True),
+        ("k+0x110 in plain.py:1", "k+0xbc50 in plain.py:1", 1, True),
+        (NVJET, NVJET, 1, False),
+        ("k+0x110", "k+0xbc50", 1, True),
     ],
 )
-def test_tritons_hand_over_to_its_warps_is_no_race(tmp_path, source, line, errors, is_race):
+def test_what_racecheck_is_known_to_mistake_is_no_race(tmp_path, read, write, errors, is_race):
     """The report's form is that of CUDA 13.0 on an H100."""
     report = f"""========= COMPUTE-SANITIZER
-========= Error: Race reported between Read access at kernel+0x110 in kernels.py:1
-=========     and Write access at kernel+0x67c0 in kernels.py:1 [6 hazards]
-=========     and Write access at kernel+0xbc50 in kernels.py:{line} [4 hazards]
+========= Error: Race reported between Read access at {read}
+=========     and Write access at {write} [6 hazards]
 =========
 ========= RACECHECK SUMMARY: {errors} hazards displayed ({errors} errors, 0 warnings)
 """
-    Project(tmp_path).write({"solutions/0/kernels.py": source, "log": report})
+    Project(tmp_path).write(SOURCES | {"log": report})
     shell, command = SimpleNamespace(run=lambda *_: None), Command.model_validate("true")
     with pytest.raises(Failure, match="racecheck found") if is_race else nullcontext():
         sanitize(shell, "racecheck", command, tmp_path, tmp_path / "log", 1)

@@ -19,15 +19,18 @@ _FINDING = re.compile(
     r"^=+ (?:Invalid __|(?i:error): (?:Race reported|Potential \w+ hazard))", re.MULTILINE
 )
 _RACE = re.compile(r"^=+ Error: Race reported between .*\n(?:=+ +and .*\n)+", re.MULTILINE)
+_NVIDIAS = re.compile(r" access at (?:nvjet_sm|cudnn_generated_)\w+\+0x")
 _WARPS = "warp_specialize"
 _PLACE = re.compile(r" in ([\w.-]+\.py):(\d+)")
 
 
-def _is_a_hand_over(race: str, folder: Path) -> bool:
-    """Triton tells specialised warps their part through shared memory, between barriers.
+def _is_no_race(race: str, folder: Path) -> bool:
+    """racecheck reports Hopper's kernels of cuBLAS and cuDNN, and Triton's hand-over to its warps.
 
-    racecheck takes that for a race, at the kernel's `def` and where it specialises.
+    That is at a kernel's `def` and where it specialises them, between barriers of the whole block.
     """
+    if len(_NVIDIAS.findall(race)) == race.count("\n"):
+        return True
 
     def is_tritons(name: str, line: str) -> bool:
         sources = (decode(each.read_bytes()) for each in folder.rglob(name))
@@ -66,11 +69,11 @@ def sanitize(
             raise
         failure = error
     text = decode(read_up_to(log, KEPT_LOG_BYTES))
-    hand_overs = [each for each in _RACE.findall(text) if _is_a_hand_over(each, copy)]
-    text = _RACE.sub(lambda race: "" if race[0] in hand_overs else race[0], text)
+    excused = [each for each in _RACE.findall(text) if _is_no_race(each, copy)]
+    text = _RACE.sub(lambda race: "" if race[0] in excused else race[0], text)
     counts = [int(count) for count in _SUMMARY.findall(text)]
     # A run that was cut short has no summary, but what it had found by then counts.
-    if sum(counts) > len(hand_overs) or _FINDING.search(text):
+    if sum(counts) > len(excused) or _FINDING.search(text):
         lines = re.findall(r"^=+ +(?!COMPUTE-SANITIZER)(\S.*)", text, re.MULTILINE)
         raise Failure("validation_error", f"{tool} found: {' '.join(lines[:2])[:300]}", log)
     if failure:

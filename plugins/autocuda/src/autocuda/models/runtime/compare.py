@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from autocuda.models.runtime.effects import CHANGE, GRADIENT, INNER, Effects
+from autocuda.models.runtime.effects import CHANGE, EARLIER, GRADIENT, INNER, Effects
 from autocuda.operators.runtime.errors import Error, ErrorScale, typical_size
 from autocuda.operators.runtime.nesting import Tensor, identical, is_float, is_tensor
 from autocuda.operators.runtime.standard import DISAGREES
@@ -23,7 +23,7 @@ _LOUDER = 256  # so many times the original's noise is no longer noise
 
 
 def _kind(name: str) -> str:
-    return re.sub(r" in call \d+", "", name)
+    return re.sub(rf" in call \d+|{EARLIER}", "", name)
 
 
 class Comparison:

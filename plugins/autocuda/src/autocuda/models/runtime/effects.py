@@ -14,6 +14,7 @@ from autocuda.operators.runtime.nesting import Kind, Tensor, is_float, is_tensor
 
 RETURNED = "what the step returns"
 GRADIENT, CHANGE = "the gradient of ", "the change to "
+EARLIER = " in the step before"  # as that result is after the next step
 INNER = "the inner call "  # which a solution need not make
 MOST_ELEMENTS, MOST_OF_MANY = 1 << 19, 1 << 15
 

@@ -15,7 +15,7 @@ import torch
 from autocuda.core.errors import name_some
 from autocuda.models.runtime.case import Case
 from autocuda.models.runtime.choices import Choices, Lead, is_biased, widest_tie
-from autocuda.models.runtime.compare import Comparison
+from autocuda.models.runtime.compare import Comparison, Errors
 from autocuda.models.runtime.effects import Effects
 from autocuda.models.runtime.examples import resized
 from autocuda.models.runtime.facts import Facts, observe_steps
@@ -152,13 +152,16 @@ class Judge:
                 exact = self._exactly(case, want := self._led(case, got.lead, tie))
         if not (why := self._difference(got, want, exact, tie, partly)):
             return
+        errors = None if exact else self._errors_on_one_row(case)
+        if errors and not (why := self._difference(got, want, None, tie, partly, errors)):
+            return
         # A router's near tie sends a token to another expert, and either is right.
         for _ in range(_OTHER_ROUTES if self.facts.routes else 0):
             with blaming_the_workload("step()"):
                 other = self.reference.run(
                     case, Choices(got.lead, tie, jitter=_DEPTH * self._epsilon)
                 )
-            if not self._difference(got, other, self._exactly(case, other), tie, partly):
+            if not self._difference(got, other, self._exactly(case, other), tie, partly, errors):
                 return
         raise WrongResult(why)
 
@@ -218,10 +221,26 @@ class Judge:
         release_memory()
         return None
 
+    def _errors_on_one_row(self, case: Case) -> Errors | None:
+        """The reference's own on such values, where the whole case has no precise run."""
+        with suppress(Exception):
+            case = _of_one_row(case)
+            want = self._led(case, Lead(), 0)
+            if exact := self._exactly(case, want):
+                return Comparison(want, exact, self.facts.errors, self._epsilon).errors()
+        return None
+
     def _difference(
-        self, got: Effects, want: Effects, exact: Effects | None, tie: float, partly: bool
+        self,
+        got: Effects,
+        want: Effects,
+        exact: Effects | None,
+        tie: float,
+        partly: bool,
+        errors: Errors | None = None,
     ) -> str | None:
-        if why := Comparison(want, exact, self.facts.errors, self._epsilon).difference(got, partly):
+        comparison = Comparison(want, exact, errors or self.facts.errors, self._epsilon)
+        if why := comparison.difference(got, partly):
             return why
         if is_biased(want.choices, tie):
             return "its tokens are the original's second choice more often than rounding explains"
@@ -243,7 +262,7 @@ class Judge:
             case = self.source.own(state, with_logits=self.source.generates)
             want = self._led(case, Lead(), 0)
             if not (exact := self._exactly(case, want)) and tensors_in(case.example):
-                case = replace(case, example=resized([0], 1, case.example))
+                case = _of_one_row(case)
                 exact = self._exactly(case, want := self._led(case, Lead(), 0))
             comparison = Comparison(want, exact, facts.errors, self._epsilon)
             facts.errors = comparison.errors()
@@ -276,6 +295,12 @@ class Judge:
             self.facts.remarks = [
                 f"only the size is checked of what rounding alone decides: {name_some(weak, 2)}"
             ]
+
+
+def _of_one_row(case: Case) -> Case:
+    given = {name: getattr(case, name) for name in ("example", "earlier", "between")}
+    cut: Any = {name: each and resized([0], 1, each) for name, each in given.items()}
+    return replace(case, **cut)
 
 
 def _require_finite(got: Effects, want: Effects | None) -> None:

@@ -94,7 +94,7 @@ class Recorder:
     def __init__(self, case: Case, effects: Effects, choices: Choices | None) -> None:
         self._case, self._effects, self._choices = case, effects, choices
         self.forms: list[tuple[str, Form]] = []
-        self.first: Any = None  # what the first call returned, which a later one may not change
+        self.first: dict[str, Any] = {}  # the first call's result, which no later one may change
         self.interlude: Callable[[Entry, tuple[Any, ...], Arguments], None] | None = None
         self._calls, self._called = 0, set[str]()
 
@@ -125,13 +125,13 @@ class Recorder:
         given, self._calls = entry.named(args, kwargs), self._calls + 1
         with _as_the_case_has_it(entry, case), self._watching_choices(dispatcher, entry, given):
             returned = call(args, kwargs)
-        if self._calls == 1 and case.earlier is not None and not is_generation:
-            self.first = returned
         self.forms += [(entry.name, dispatcher.form)] if dispatcher.form else []
         self._effects.lead.returned.append(
             [each.to("cpu", copy=True) for each in integers_in(returned)[:4]]
         )
         name = f"what {entry.name} returns" + (f" in call {self._calls}" if self._calls > 1 else "")
+        if self._calls == 1 and case.earlier is not None and not is_generation:
+            self.first = {name: returned}
         if is_generation and case.with_logits:
             if getattr(returned, "logits", None) is None:
                 raise BrokenRule(

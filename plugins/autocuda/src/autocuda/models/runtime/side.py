@@ -16,7 +16,14 @@ from autocuda.models.portable.twin import fields_of
 from autocuda.models.runtime.attention import without_plans
 from autocuda.models.runtime.case import Arguments, Case
 from autocuda.models.runtime.choices import Choices
-from autocuda.models.runtime.effects import CHANGE, GRADIENT, RETURNED, Effects, leading_padding
+from autocuda.models.runtime.effects import (
+    CHANGE,
+    EARLIER,
+    GRADIENT,
+    RETURNED,
+    Effects,
+    leading_padding,
+)
 from autocuda.models.runtime.examples import changed, is_data, is_text
 from autocuda.models.runtime.facts import Facts, on_optimizer_steps, tensors_of
 from autocuda.models.runtime.memory import Meter
@@ -199,9 +206,8 @@ class Side:
         effects.add(RETURNED, returned, padding)
         effects.add("the example, afterwards", example, padding)
         if case.earlier is not None and not case.in_place:
-            later, hidden = "what the step before it returned", leading_padding(case.earlier)
-            effects.add(later, earlier, hidden)
-            effects.add(f"{later} from its first call", recorder.first, hidden)
+            for name, value in ({RETURNED: earlier} | recorder.first).items():
+                effects.add(name + EARLIER, value, leading_padding(case.earlier))
         self._add_state(effects, returned, example)
         effects.choices = choices.made if choices else []
         effects.lead.outside = [each.chosen for each in effects.choices if not each.is_inside]
