@@ -171,6 +171,8 @@ CASES = {
         lambda m, x: F.hardswish((m.linear(x) * m.gain).permute(0, 3, 1, 2) + x),
         {LINEARS: 1},
     ),
+    "a bare product": (lambda m, x: F.gelu(x @ m.linear.weight.T), {LINEARS: 1}),
+    "a product of two inputs": (lambda m, x: F.gelu(x @ x.mT), {}),
     "a norm along another axis": (lambda m, x: m.norm(m.linear(x)), {PASSES: 1}),
     "two batch norms": (norms_twice, {PASSES: 2}),
     "a gate of halves": (gated, {PASSES: 1}),

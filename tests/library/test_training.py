@@ -337,6 +337,14 @@ def test_grouped_heads_are_repeated_where_no_fused_kernel_is_known_to_take_them(
     assert found == {"attentions with repeated heads": 1}
 
 
+def test_a_linear_layer_may_be_a_bare_product(kernels_run):
+    def forward(m, x):
+        y = F.layer_norm(x + m.bias, [WIDTH], m.gain)
+        return y @ m.one.weight, torch.matmul(y, m.two.weight.t())
+
+    assert compared(Net(forward).to(kernels_run), drawn(kernels_run, 2, 3)[0])[KEPT] == 1
+
+
 def test_a_second_derivative_is_an_error(kernels_run):
     model, _ = counted(Net(lambda m, x, y: entropy(m.head(x), y)).to(kernels_run))
     with pytest.raises(RuntimeError, match="no second derivative"):

@@ -57,7 +57,7 @@ class ModelSession(PairedSession):
     def validate_beside(
         self, side: str, own: Callable[[], object], others: Sequence[Callable[[], object]] = ()
     ) -> None:
-        """Checks the families while this server does `own`, and threads do `others`. Needs room."""
+        """Checks the families while this server does `own`, and threads do `others`."""
         waiting = deque(sorted(self.families(), key=lambda each: each != _SLOWEST_FAMILY))
         helpers, again = list[PairedSession](), list[str]()
 
@@ -84,7 +84,7 @@ class ModelSession(PairedSession):
                 if helper:
                     helper.close()
 
-        with ThreadPoolExecutor(self.room()) as pool:
+        with ThreadPoolExecutor(self.room() or 1) as pool:
             jobs = [pool.submit(each) for each in (help_out, *others, help_out)]
             try:
                 own()

@@ -87,6 +87,12 @@ def as_linear(node: Any) -> Linear | None:
         found = Linear(*arguments(node, "input", "weight", "bias"), False)  # type: ignore[call-arg]
     elif name_of(node) == "addmm" and len(node.args) == 3 and not node.kwargs:
         found = Linear(node.args[1], node.args[2], node.args[0], True)
+    elif name_of(node) in ("matmul", "mm") and len(node.args) == 2 and not node.kwargs:
+        x, matrix = node.args
+        is_flipped = name_of(matrix) == "t" or (
+            name_of(matrix) == "getattr" and matrix.args[1] in ("T", "mT")
+        )
+        found = Linear(x, matrix.args[0] if is_flipped else matrix, None, not is_flipped)
     else:
         return None
     parts = [each for each in (found.x, found.weight, found.bias) if each]

@@ -162,8 +162,9 @@ class Side:
 
     def modes(self) -> ExitStack:
         """Those under which its steps run."""
-        modes = ExitStack()
-        if self.facts.chooses and not (self.dispatcher and self.dispatcher.has_solution):
+        modes, is_reference = ExitStack(), not (self.dispatcher and self.dispatcher.has_solution)
+        may_drop_out = any(each.training for each in self.model.modules())  # each kernel in its way
+        if self.facts.chooses and is_reference and not may_drop_out:
             modes.enter_context(without_plans())
         return modes
 
