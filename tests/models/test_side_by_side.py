@@ -43,7 +43,7 @@ def trial(project, log, fault):
     return project.run("trial", "-m", "An idea")
 
 
-def test_a_fault_counts_wherever_it_is_found_and_a_lost_server_skips_nothing(project, tmp_path):
+def test_a_fault_counts_wherever_it_is_found_and_a_crowded_server_skips_nothing(project, tmp_path):
     project.start()
     log, once = tmp_path / "calls", tmp_path / "once"
     wrong = trial(project, log, "return -plain(input)")
@@ -56,6 +56,9 @@ def test_a_fault_counts_wherever_it_is_found_and_a_lost_server_skips_nothing(pro
     assert (
         trial(project, log, f"{fails_once}; return -plain(input)")["status"] == "validation_error"
     )
+    once.unlink()
+    crashes_once = fails_once.replace("run_out()", "os.kill(os.getpid(), 9)")
+    assert trial(project, log, crashes_once)["status"] == "runtime_error"
     once.unlink()
     assert trial(project, log, fails_once)["status"] == "improved" and once.exists()
     log.write_text("")

@@ -1,6 +1,7 @@
 """The bench for a whole PyTorch model. Its server is autocuda's own."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from autocuda.records.hotspots import Breakdown
 from autocuda.records.samples import CANDIDATE
 
 _SLOWEST_FAMILY = "sizes"
+_CROWDED = re.compile(r"OutOfMemoryError|out of (the GPU's )?memory")
 
 
 class ModelBench(OperatorBench):
@@ -76,7 +78,7 @@ class ModelSession(PairedSession):
                         helper.load(side, *self._loaded[side])
                     helper.validate_family(side, family)
             except Failure as failure:
-                if failure.status in ("validation_error", "rejected"):
+                if failure.status != "runtime_error" or not _CROWDED.search(failure.reason):
                     waiting.clear()
                     raise
                 again.append(family)  # the servers may have been in each other's way
