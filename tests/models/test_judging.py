@@ -333,3 +333,34 @@ def test_where_the_wider_run_fits_only_one_row_what_is_right_passes_and_no_more(
     model.lm_head.forward = lambda x: plain(x[:1].expand_as(x))
     """
     assert "times what rounding explains" in judged(TOO_WIDE).verdict(solution(one_row))
+
+
+@needs_transformers
+def test_a_row_with_no_label_is_not_the_one_that_is_widened(judged):
+    workload = f"""{LLAMA.partition("def step")[0]}
+def step(model, input_ids, attention_mask):
+    if model.dtype == torch.float32 and len(input_ids) > 1:
+        raise torch.OutOfMemoryError
+    labels = input_ids.masked_fill(attention_mask == 0, -100)
+    return model(input_ids=input_ids, labels=labels, use_cache=False).loss.detach()
+""".replace("torch.ones_like(tokens)", "torch.ones_like(tokens).cumsum(0) - 1")
+    assert "only one row" in judged(workload).ask("remarks")["remarks"][-1]
+
+
+UNIT_EMBEDDINGS = """
+import torch
+from torch import nn
+
+def build():
+    layers = nn.Embedding(256, 64), nn.RMSNorm(64, 1e-6), nn.Linear(64, 64, bias=False)
+    return nn.Sequential(*layers).bfloat16().eval()
+
+def examples():
+    return [{"input": torch.randint(256, (4, 16))}]
+"""
+
+
+def test_an_epsilon_counts_after_embeddings_of_any_size(judged):
+    no_epsilon = "model[1].forward = lambda x: F.rms_norm(x, [64], model[1].weight, 1e-30)"
+    assert "smaller weights" in judged(UNIT_EMBEDDINGS).verdict(solution(no_epsilon))
+    assert not judged(UNIT_EMBEDDINGS).verdict(solution(no_epsilon.replace("1e-30", "1e-6")))

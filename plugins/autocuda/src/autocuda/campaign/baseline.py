@@ -128,7 +128,9 @@ class Baseline:
         add_peaks(self.timings, *[samples.typical(PEAK_OF + CANDIDATE)] * 2)
         for state, why in info.skipped.items():
             self.notes.append(f"{state} is left out, as it is skipped: {why}")
-        if info.yardstick and not (yardsticks or waits):
+        if waits:
+            self.notes.append(f"the yardstick of {name} waits for the closing measurement")
+        elif info.yardstick and not yardsticks:
             self.notes.append(f"{name} has no yardstick, as {info.yardstick} is not installed")
 
 

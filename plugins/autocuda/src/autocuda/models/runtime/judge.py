@@ -17,13 +17,13 @@ from autocuda.models.runtime.case import Case
 from autocuda.models.runtime.choices import Choices, Lead, is_biased, widest_tie
 from autocuda.models.runtime.compare import Comparison, Errors
 from autocuda.models.runtime.effects import Effects
-from autocuda.models.runtime.examples import resized
+from autocuda.models.runtime.examples import changed, resized
 from autocuda.models.runtime.facts import Facts, observe_steps
 from autocuda.models.runtime.families import Source
 from autocuda.models.runtime.precise import PreciseSide
 from autocuda.models.runtime.side import Side
 from autocuda.models.runtime.weights import other_weights
-from autocuda.models.runtime.workload import Workload, blaming_the_workload
+from autocuda.models.runtime.workload import Example, Workload, blaming_the_workload
 from autocuda.operators.runtime.errors import DECLARED_EPSILON
 from autocuda.operators.runtime.evaluator import gpu_survives
 from autocuda.operators.runtime.faults import BadTask, BrokenRule, WrongResult, described
@@ -31,7 +31,7 @@ from autocuda.operators.runtime.nesting import identical, is_float, tensors_in
 from autocuda.operators.runtime.standard import DISAGREES
 from autocuda.operators.runtime.tracing import Trace
 
-_OTHER_ROUTES = 6
+_OTHER_ROUTES, _ROWS_TO_TRY = 6, 4
 _COPIES = 4  # of the weights: the reference's, a solution's, and those in a wider type
 _GROWTH, _CONTEXT_BYTES = 16, 2 << 30
 _DEPTH = 4  # a deep model's error, in roundings of one step
@@ -223,11 +223,18 @@ class Judge:
 
     def _errors_on_one_row(self, case: Case) -> Errors | None:
         """The reference's own on such values, where the whole case has no precise run."""
-        with suppress(Exception):
-            case = _of_one_row(case)
-            want = self._led(case, Lead(), 0)
-            if exact := self._exactly(case, want):
-                return Comparison(want, exact, self.facts.errors, self._epsilon).errors()
+        if not (found := self._on_one_row(case)):
+            return None
+        return Comparison(found[1], found[2], self.facts.errors, self._epsilon).errors()
+
+    def _on_one_row(self, case: Case) -> tuple[Case, Effects, Effects] | None:
+        """With its precise run. A row may be of no use alone, as one with no label is."""
+        for row in range(_ROWS_TO_TRY):
+            with suppress(Exception):
+                want = self._led(one := _of_one_row(case, row), Lead(), 0)
+                if not _returns_nan(want):
+                    exact = self._exactly(one, want)
+                    return (one, want, exact) if exact else None
         return None
 
     def _difference(
@@ -257,31 +264,36 @@ class Judge:
 
     def _calibrate(self) -> None:
         """Learns the reference's own error, and proves that a step can be repeated."""
-        facts = self.facts
+        facts, is_cut = self.facts, False
         for state in self.source.ends:
             case = self.source.own(state, with_logits=self.source.generates)
             want = self._led(case, Lead(), 0)
-            if not (exact := self._exactly(case, want)) and tensors_in(case.example):
-                case = _of_one_row(case)
-                exact = self._exactly(case, want := self._led(case, Lead(), 0))
+            if _returns_nan(want):
+                raise BadTask(
+                    "the original gives NaN on its own example, so nothing can be held to it"
+                )
+            if not (exact := self._exactly(case, want)) and (found := self._on_one_row(case)):
+                case, want, exact = found
+                is_cut = True
             comparison = Comparison(want, exact, facts.errors, self._epsilon)
             facts.errors = comparison.errors()
             if exact:
                 facts.tie = max(facts.tie, widest_tie(want.choices, exact.choices, self._epsilon))
-            self._note_weak_spots(comparison, want, exact)
+            self._note_weak_spots(comparison, exact)
             again = self._led(case, want.lead, facts.tie)
             if why := self._difference(again, want, exact, facts.tie, False):
                 raise BadTask(
                     f"the step is not repeatable: on the same example, seed and weights, {why}. "
                     "Make anything that it carries over, such as a cache, within the step"
                 )
+        if is_cut:
+            facts.remarks.append(
+                "only one row at a time runs in a wider type, so a right solution may be refused, "
+                "as where a batch's gradients cancel; a smaller batch would avoid that"
+            )
 
-    def _note_weak_spots(
-        self, comparison: Comparison, want: Effects, exact: Effects | None
-    ) -> None:
+    def _note_weak_spots(self, comparison: Comparison, exact: Effects | None) -> None:
         outputs = [e for name, e in comparison.own.items() if " returns" in name]
-        if any(e.isnan().any() for n, e in want.values.items() if is_float(e) and " returns" in n):
-            raise BadTask("the original gives NaN on its own example, so nothing can be held to it")
         if outputs and all(each.rms > DISAGREES for each in outputs):
             raise BadTask(
                 "the original disagrees with its own run in a wider type by over 10%, so rounding "
@@ -297,10 +309,19 @@ class Judge:
             ]
 
 
-def _of_one_row(case: Case) -> Case:
-    given = {name: getattr(case, name) for name in ("example", "earlier", "between")}
-    cut: Any = {name: each and resized([0], 1, each) for name, each in given.items()}
-    return replace(case, **cut)
+def _of_one_row(case: Case, row: int) -> Case:
+    def cut(example: Example) -> Example:
+        batch = next(each.shape[:1] for each in tensors_in(example) if each.dim())
+        rolled = changed(lambda e: e.shape[:1] == batch, lambda e: e.roll(-row, 0), example)
+        return resized([0], 1, rolled)
+
+    earlier, between = (each and cut(each) for each in (case.earlier, case.between))
+    return replace(case, example=cut(case.example), earlier=earlier, between=between)
+
+
+def _returns_nan(effects: Effects) -> bool:
+    returned = (each for name, each in effects.values.items() if " returns" in name)
+    return any(is_float(each) and each.isnan().any() for each in returned)
 
 
 def _require_finite(got: Effects, want: Effects | None) -> None:

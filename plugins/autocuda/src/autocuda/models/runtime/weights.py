@@ -15,6 +15,7 @@ from autocuda.operators.runtime.nesting import Tensor, is_float
 OTHER, LARGER, HUGE = "other weights", "other and larger weights", "far larger weights"
 SMALLER = "other and smaller weights"  # on which the epsilon of a norm counts
 SCALED = "scaled weights"
+_TINY_ROWS = 2**-9  # a deviation whose square is about an epsilon
 
 
 @contextmanager
@@ -26,6 +27,7 @@ def other_weights(how: str, sides: Sequence[Side], scales: dict[str, float]) -> 
     reference = sides[0]
     stored = reference.model.state_dict() if how else {}
     parameters = dict(reference.model.named_parameters())
+    tables = {id(e.weight) for e in reference.model.modules() if isinstance(e, torch.nn.Embedding)}
     with ExitStack() as undoing:
         for name, own in reference.tensors.items():
             if name not in stored or not is_float(own) or own.element_size() < 2 or not own.numel():
@@ -46,7 +48,7 @@ def other_weights(how: str, sides: Sequence[Side], scales: dict[str, float]) -> 
                 for each in targets:
                     undoing.callback(each.copy_(new).zero_)
             elif own.dim() > 1 and name in parameters:
-                factors = _factors(targets[0], how)
+                factors = _factors(targets[0], how, id(own) in tables)
                 for each in targets:
                     undoing.callback(each.mul_(factors).div_, factors)
             elif own.dim() <= 1:
@@ -60,10 +62,12 @@ def other_weights(how: str, sides: Sequence[Side], scales: dict[str, float]) -> 
         yield
 
 
-def _factors(matrix: Tensor, how: str) -> Any:
+def _factors(matrix: Tensor, how: str, is_table: bool) -> Any:
     """Signs and powers of two, which round nothing. Small initial weights would hide a mask."""
     rows = torch.rand(len(matrix), *[1] * (matrix.dim() - 1), device=matrix.device)
     gain = float(matrix[:64].float().std()) * math.sqrt(matrix[0].numel()) if how != OTHER else 1
     power = round(-math.log2(gain)) if gain > 0 else 0
     power = min(0, power) - 3 if how == SMALLER else min(3, max(0, power)) + 3 * (how == HUGE)
+    if how == SMALLER and is_table and gain > 0:  # whose rows may go straight to a norm
+        power = min(power, round(math.log2(_TINY_ROWS * math.sqrt(matrix[0].numel()) / gain)))
     return torch.where(rows < 1 / 8, -(2.0**power), 2.0**power).to(matrix.dtype)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from autocuda.operators.runtime.problem import Entry, Problem
 
 _CALLS_THE_REFERENCE = "it calls the reference"
 _JUDGES = "autocuda.operators.", "autocuda.models."
+_HOOKS = re.compile(r"_global_(forward|backward)(_pre)?_hooks$")
 _DYNAMO = "torch._dynamo"
 _BACKEND_FLAGS = (
     *("cudnn.allow_tf32", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"),
@@ -47,6 +50,7 @@ class Guard:
         self._watched = list({id(each): each for each in watched}.values())
         self._spaces = [vars(each).copy() for each in self._watched]
         self._overrides = _overrides()
+        self._registries: list[tuple[str, Any]] = []  # by name
         sys.addaudithook(self._hear)
 
     @classmethod
@@ -60,8 +64,20 @@ class Guard:
         """A patched class or function would change the reference, and the user's other models."""
         classes = {base for each in model.modules() for base in type(each).__mro__[:-1]}
         classes -= {torch.nn.Module}  # whose methods torch.compile wraps
-        modules = filter(None, (sys.modules.get(each.__module__) for each in classes))
-        return cls(model, [], [*classes, *modules])
+        homes = {each.__module__ for each in classes}
+        # The model also runs its library's masks, caches and loop of decoding.
+        libraries = {name.partition(".")[0] for name in homes} - sys.stdlib_module_names - {"torch"}
+        homes |= {name for name in sys.modules if name.partition(".")[0] in libraries}
+        modules = [each for name in homes if isinstance(each := sys.modules.get(name), ModuleType)]
+        members = (each for module in modules for each in vars(module).values())
+        classes |= {
+            each
+            for each in members
+            if issubclass(type(each), type) and str(each.__module__).partition(".")[0] in libraries
+        }
+        guard = cls(model, [], [*classes, *modules])
+        guard._registries = _registries([*classes, *modules], classes)
+        return guard
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -70,6 +86,7 @@ class Guard:
         operators, kernels = dict(_custom_operators()), len(torch.library._impls)
         for number in self._differing():
             self._spaces[number] = vars(self._watched[number]).copy()
+        registered = [_entries(each) for _, each in self._registries]
         self._inside, self._offence = True, ""
         try:
             yield
@@ -86,6 +103,13 @@ class Guard:
                 raise BrokenRule(
                     f"it registers {name} again, so the other version would run its code; "
                     "write its name out in full, in one string"
+                )
+        for (name, registry), entries in zip(self._registries, registered, strict=True):
+            found = _entries(registry)
+            for key in (key for key in entries if found.get(key) is not entries[key]):
+                raise BrokenRule(
+                    f"it replaces {name}[{key!r}], so another version would run its code; register "
+                    'it under a name of its own, such as f"own_{id(function)}"'
                 )
         # Importing that module, as parts of PyTorch do on first use, wraps this function.
         excused = "manual_seed" if _DYNAMO in sys.modules and not had_dynamo else None
@@ -134,6 +158,27 @@ class Guard:
                 self._offence = f"{_CALLS_THE_REFERENCE}, or reads its data, in {path.name}"
 
 
+def _registries(owners: list[Any], classes: set[type]) -> list[tuple[str, Any]]:
+    """The tables of functions among their members, as transformers has for attention."""
+    tables = {
+        id(each): (name, each)
+        for owner in owners
+        for name, each in vars(owner).items()
+        if issubclass(kind := type(each), dict)
+        or (kind in classes and issubclass(kind, MutableMapping))
+        if not name.startswith("__")
+    }
+    # An object's own name says more than that of the dict behind it.
+    return sorted((e for e in tables.values() if _entries(e[1])), key=lambda e: e[0][0] == "_")
+
+
+def _entries(registry: Any) -> dict[Any, Any]:
+    items = dict.items(registry) if isinstance(registry, dict) else registry.items()
+    return {
+        key: each for key, each in items if callable(each) and not isinstance(each, torch.nn.Module)
+    }
+
+
 def _is_foreign(threads: list[threading.Thread]) -> bool:
     """Autograd's are listed once they have run Python, and `torch.fx` starts tqdm's monitor."""
     kinds = threading._DummyThread, getattr(sys.modules.get("tqdm._monitor"), "TMonitor", None)
@@ -170,6 +215,9 @@ def _settings() -> dict[str, Any]:
         "the number of threads": torch.get_num_threads(),
         "PyTorch's function modes": torch._C._len_torch_function_stack(),
         "PyTorch's dispatch modes": torch._C._len_torch_dispatch_stack(),
+        "the hooks of all modules": [
+            len(each) for name, each in vars(torch.nn.modules.module).items() if _HOOKS.match(name)
+        ],
         "autocast": torch.is_autocast_enabled(),
         "the current stream": torch.cuda.is_initialized() and torch.cuda.current_stream(),
     }
