@@ -97,8 +97,10 @@ def fit(calls: Sequence[Call]) -> Fit:
 
 
 def apply(model: Any, methods: Sequence[str] = ("forward",), large: Shapes | None = None) -> Any:
-    for name in methods:
-        stages = program_of(model, name).stages
-        large = large or getattr(stages.get(REPLAY), "large", None)  # from an earlier entry
-        stages |= {CUT: _cut_tail, REPLAY: _ReplaysWithTail(large)}
+    programs = [program_of(model, name) for name in methods]
+    for earlier in (each.stages.get(REPLAY) for each in programs):
+        large = large or getattr(earlier, "large", None)
+    replays = _ReplaysWithTail(large)  # one, so that its limits hold over all the methods
+    for program in programs:
+        program.stages |= {CUT: _cut_tail, REPLAY: replays}
     return model
