@@ -55,13 +55,10 @@ class _Causal(torch.autograd.Function):  # type: ignore[misc]
 def _has_own_kernel(node: Node, found: Attention) -> bool:
     q, k, v = map(value_of, (found.q, found.k, found.v))
     card, (_, _, length, width) = card_of(node.meta["device"]), q.shape
-    is_plain = k.shape == v.shape and (len(k), *k.shape[2:]) == (len(q), length, width)
+    is_plain = k.shape == v.shape and k.shape[2:] == (length, width) and found.scale > 0
     is_narrow = width in (40, 48, 56, WIDTH.value) and q.element_size() == 2
-    is_alike = (
-        q.dtype == k.dtype == v.dtype == value_of(node).dtype and q.numel() and found.scale > 0
-    )
-    is_long = length >= SHORTEST_OWN
-    return bool(card and card.capability == 90 and is_plain and is_narrow and is_alike and is_long)
+    is_long = length >= SHORTEST_OWN and q.numel()
+    return bool(card and card.capability == 90 and is_plain and is_narrow and is_long)
 
 
 def _own_attention(q: Any, k: Any, v: Any, scale: float, strides: tuple[int, ...]) -> Any:

@@ -72,16 +72,7 @@ class Source:
 
     def arguments(self) -> Arguments:
         """Those of the step's first call of each method."""
-        found: dict[str, Arguments] = {}
-
-        def listen(entry: Entry, call: Call, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-            found.setdefault(entry.name, entry.named(args, kwargs))
-            if len(found) == len(self.facts.entries):
-                raise Heard
-            return call(args, kwargs)
-
-        with suppress(Heard):
-            self._step(self.example(self.largest), listen)
+        found = self.reference.first_calls(self.example(self.largest), Entry.named)
         return {name: value for each in found.values() for name, value in each.items()}
 
     def watch(self, case: Case, mode: Any, admit: Callable[[Any], Any] = id) -> None:
@@ -93,15 +84,7 @@ class Source:
                 return call(args, for_generation(kwargs, case) if generates(entry) else kwargs)
 
         seed_all(case.seed)
-        self._step(case.example, listen)
-
-    def _step(self, example: Example, listener: Callable[..., Any]) -> None:
-        assert self.reference.dispatcher
-        self.reference.dispatcher.listener = listener
-        try:
-            self.reference.exercise(example)
-        finally:
-            self.reference.dispatcher.listener = None
+        self.reference.listen_to(case.example, listen)
 
     @cached_property
     def thresholds(self) -> tuple[Case, Spans]:
@@ -114,10 +97,6 @@ class Source:
         with other_weights(case.weights, [self.reference], scales), suppress(Exception):
             self.watch(case, mode, mode.admit)
         return mode.spans
-
-
-class Heard(BaseException):
-    """Ends a step that has shown all that was wanted of it."""
 
 
 def sequences(source: Source) -> Iterator[Case]:

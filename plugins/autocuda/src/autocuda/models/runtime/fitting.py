@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import ast
 import json
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from autocuda.models import LIBRARY_FOLDER
-from autocuda.models.portable.dispatch import Entry
-from autocuda.models.runtime.case import Arguments
-from autocuda.models.runtime.families import Heard, Source
+from autocuda.models.runtime.families import Source
 from autocuda.models.runtime.side import Side
 from autocuda.models.runtime.structure import structure_of
 from autocuda.operators.runtime.faults import described
@@ -30,20 +27,11 @@ from {LIBRARY_FOLDER}.{{}} import apply, fit
 class Fitter:
     def __init__(self, side: Side, source: Source, home: Path) -> None:
         self._side, self._source, self._home = side, source, home
-        self._calls: dict[tuple[int, str], Any] = {}  # the arguments, by example and method
         side.meter.is_on, dispatcher = False, side.watch()
-
-        def listen(entry: Entry, call: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-            if (state, entry.name) not in self._calls:
-                self._calls[state, entry.name] = relocated([args, kwargs])
-            if all((state, name) in self._calls for name in side.facts.entries):
-                raise Heard
-            return call(args, kwargs)
-
-        dispatcher.listener = listen
-        for state in range(len(side.facts.states)):
-            with suppress(Heard):
-                side.exercise(source.example(state))
+        self._calls = [  # the arguments by method, for each example
+            side.first_calls(source.example(state), lambda _, *given: relocated([*given]))
+            for state in range(len(side.facts.states))
+        ]
         dispatcher.undo()
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +51,7 @@ class Fitter:
     def _ask(self, entry: Any) -> dict[str, Any]:
         side, calls = self._side, []
         side.reset()
-        for (_, name), given in self._calls.items():
+        for name, given in (pair for each in self._calls for pair in each.items()):
             args, kwargs = relocated(given)
             calls.append(entry.Call(side.model, name, tuple(args), kwargs, side.facts.learns))
         try:

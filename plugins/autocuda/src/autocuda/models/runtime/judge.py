@@ -225,7 +225,8 @@ class Judge:
         """The reference's own on such values, where the whole case has no precise run."""
         if not (found := self._on_one_row(case)):
             return None
-        return Comparison(found[1], found[2], self.facts.errors, self._epsilon).errors()
+        _, want, exact = found
+        return Comparison(want, exact, self.facts.errors, self._epsilon).errors()
 
     def _on_one_row(self, case: Case) -> tuple[Case, Effects, Effects] | None:
         """With its precise run. A row may be of no use alone, as one with no label is."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -53,6 +53,10 @@ def by_the_wall_clock(step: Callable[[], Any]) -> tuple[float, Any]:
     returned = step()
     synchronize()
     return time.perf_counter() - began, returned
+
+
+class _Heard(BaseException):
+    pass
 
 
 class Side:
@@ -129,6 +133,32 @@ class Side:
         self.reset(for_timing=True)
         with on_optimizer_steps(self._note_optimizer):
             self.workload.step(self.model, relocated(example))
+
+    def listen_to(self, example: Example, listener: Callable[..., Any]) -> None:
+        """One such step, whose calls of the model go through the listener."""
+        assert self.dispatcher
+        self.dispatcher.listener = listener
+        try:
+            self.exercise(example)
+        finally:
+            self.dispatcher.listener = None
+
+    def first_calls(
+        self, example: Example, read: Callable[[Entry, tuple[Any, ...], Arguments], Any]
+    ) -> dict[str, Any]:
+        """What `read` makes of the first call of each method. The step ends at the last of them."""
+        found: dict[str, Any] = {}
+
+        def listen(entry: Entry, call: Call, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+            if entry.name not in found:
+                found[entry.name] = read(entry, args, kwargs)
+            if len(found) == len(self.facts.entries):
+                raise _Heard
+            return call(args, kwargs)
+
+        with suppress(_Heard):
+            self.listen_to(example, listen)
+        return found
 
     def time(self, case: Case, timer: Timer, records: bool = False) -> tuple[float, Effects]:
         effects, example, integers = Effects(case.seed), relocated(case.example), list[Any]()

@@ -60,9 +60,9 @@ class Yardstick:
         return [mode for _, mode in best]
 
     def _typical(self, mode: str, state: int) -> float:
-        first = self._time(mode, state)
-        more = [self._time(mode, state) for _ in range(2 * (first < _LONG_SECONDS))]
-        return median([first, *more])
+        if (first := self._time(mode, state)) >= _LONG_SECONDS:
+            return first
+        return median([first, self._time(mode, state), self._time(mode, state)])
 
     def _time(self, mode: str, state: int) -> float:
         if mode not in self._peers:
