@@ -63,3 +63,28 @@ def test_a_fault_counts_wherever_it_is_found_and_a_crowded_server_skips_nothing(
     assert trial(project, log, fails_once)["status"] == "improved" and once.exists()
     log.write_text("")
     assert project.run("finish")["ok"] and "\n1 " in log.read_text()
+
+
+def test_the_yardstick_is_not_chosen_while_it_compiles_beside_others(judged, monkeypatch):
+    import torch
+
+    compiled, timed = [], []
+
+    def compile(function, mode):
+        compiled.append(mode)
+        return function if mode != "broken" else 1 / 0
+
+    def clock(_):
+        timed.append([5, 2, 3, 2][len(timed)])
+        return timed[-1], None
+
+    server = judged((WORKLOADS / "images.py").read_text() + "# with peers")
+    monkeypatch.setattr(torch, "compile", compile)
+    monkeypatch.setattr("autocuda.models.runtime.yardstick.by_the_wall_clock", clock)
+    server.server._yardstick._modes = ["best", "broken", "other"]
+    monkeypatch.setattr(server.server._facts, "states", server.server._facts.states[:1])
+    server.ask("compile")
+    assert not timed
+    assert server.ask("yardstick 0") == {"seconds": 2}
+    assert server.server._facts.yardsticks == ["best"] and compiled == ["best", "broken", "other"]
+    assert server.ask("remarks")["remarks"] == ["torch.compile fails on it in the mode broken"]

@@ -50,6 +50,9 @@ class ModelSession(PairedSession):
         """Of torch.compile. Returns whether that leaves any out."""
         return bool(self._ask(f"modes {mode}")["left_out"])
 
+    def compile_yardstick(self) -> None:
+        self._order("compile")
+
     def validate_further(self, side: str, families: bool = True) -> None:
         if families and self.room():
             self.validate_beside(side, partial(super().validate_further, side, False))

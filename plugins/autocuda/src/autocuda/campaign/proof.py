@@ -235,11 +235,10 @@ class Proof:
             raise Failure("validation_error", f"every state of {name} was skipped")
         with suppress(Refusal):  # a formula need not fit the states that were left out
             info = with_work(info, benchmark.work)
-        warm_up = partial(session.warm_up, sides, info)
         if checks:
-            checks.warm_up(session, warm_up)
+            checks.warm_up(session, sides, info)
         else:
-            warm_up()
+            session.warm_up(sides, info)
         samples = Samples(Scoring.of([info], runner.scoring.weights))
         # The budget was sized for the campaign's own states.
         timed = sum(len(each.states) for each in self._config.infos.values())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from autocuda.benches.model import ModelSession
 from autocuda.build.builder import Build
 from autocuda.core.errors import Failure
 from autocuda.project.layout import Benchmark
-from autocuda.records.samples import CANDIDATE
+from autocuda.records.samples import CANDIDATE, YARDSTICK, BenchmarkInfo
 from autocuda.referee.runner import BenchRunner
 from autocuda.referee.sanitizers import DEFAULT_TOOLS
 
@@ -35,16 +34,24 @@ class UntimedChecks:
         self.notes: list[str] = []
         self.caveats: set[str] = set()
 
-    def warm_up(self, session: Session, work: Callable[[], None]) -> None:
-        """`work` readies every side for timing."""
-        if not isinstance(session, ModelSession):
-            return work()
-        model = self._benchmark.model
-        is_open = self._is_quick and model and "compile" not in model.model_fields_set
-        if is_open and session.keep_yardstick_to(QUICK_MODE):
-            self.caveats.add(f"the yardstick tried torch.compile only in the mode {QUICK_MODE}")
-        if self._has_met_families or not session.room():
-            return work()
+    def warm_up(self, session: Session, sides: list[str], info: BenchmarkInfo) -> None:
+        """Readies the sides for timing."""
+        if isinstance(session, ModelSession):
+            model = self._benchmark.model
+            is_open = self._is_quick and model and "compile" not in model.model_fields_set
+            if is_open and session.keep_yardstick_to(QUICK_MODE):
+                self.caveats.add(f"the yardstick tried torch.compile only in the mode {QUICK_MODE}")
+            if not self._has_met_families and session.room():
+                self._check_while_warming(session, [e for e in sides if e != YARDSTICK], info)
+                sides = [YARDSTICK]  # whose modes are compared only now, with the card to itself
+        session.warm_up(sides, info)
+
+    def _check_while_warming(
+        self, session: ModelSession, sides: list[str], info: BenchmarkInfo
+    ) -> None:
+        def warm_up() -> None:
+            session.warm_up(sides, info)
+            session.compile_yardstick()
 
         def attempt(tool: str) -> None:
             with suppress(Failure):  # which it must show again, with the card to itself
@@ -52,9 +59,8 @@ class UntimedChecks:
 
         self._runner.progress(f"validating {self._benchmark.name} further")
         tools = [partial(attempt, each) for each in reversed(self._waiting or [])]
-        session.validate_beside(CANDIDATE, work, tools)
+        session.validate_beside(CANDIDATE, warm_up, tools)
         self._has_met_families = True
-        return None
 
     def conclude(self, session: Session) -> None:
         """Runs what is left of them, and closes the session."""

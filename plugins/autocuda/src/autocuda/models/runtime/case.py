@@ -27,6 +27,7 @@ class Case:
     scales: dict[str, float] = field(default_factory=dict)  # of some weights, if that is how
     retry: Case | None = None  # which must fail too, where chance may part two right versions
     earlier: Example | None = None  # for a step that comes just before, with no reset between
+    is_first: bool = False  # whether no step has yet settled the model's attributes
     in_place: bool = False  # whether the example is written over that one's tensors
     between: Example | None = None  # for a step that comes after the first call of the model
     repeats_calls: bool = False  # whether a method first gets other values in the same tensors

@@ -6,7 +6,7 @@ import inspect
 import json
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache, wraps
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from autocuda.core.files import write_atomically
-from autocuda.models.portable.twin import ABSENT, HOOK_PATHS, MODULES_OWN, Watch, put
+from autocuda.models.portable.twin import ABSENT, HOOK_PATHS, MODULES_OWN, Watch, fields_of, put
 from autocuda.models.runtime.choices import Choices
 from autocuda.models.runtime.workload import Axes, Workload, blaming_the_workload, seed_all
 from autocuda.operators.runtime.faults import BadTask
@@ -29,12 +29,15 @@ from autocuda.operators.runtime.nesting import (
     tensors_in,
 )
 
+_PLAIN = int, float, str, type(None), torch.dtype, torch.device
+
 
 @dataclass
 class Facts:
     states: list[Axes]
     entries: list[str]  # the methods that a step calls, as `generate` or `encoder.forward`
     moving: list[list[str]]  # the attributes that a step sets
+    settles: bool  # whether only the first steps do, as they fill a cache or clamp a size
     written: dict[str, bool]  # the tensors that it writes to, and whether that raises the version
     learns: bool  # whether it records gradients
     chooses: bool  # whether it takes an argmax, or samples
@@ -160,6 +163,7 @@ def observe_steps(workload: Workload) -> Facts:
         states=states,
         entries=list(entries),
         moving=[list(each) for each in moving],
+        settles=bool(moving) and _stay_the_same(workload, model, list(moving)),
         written={name: tensors[name]._version != versions[name] for name in written},
         learns=any(learns),
         chooses=bool(choices.made),
@@ -169,6 +173,29 @@ def observe_steps(workload: Workload) -> Facts:
         repeats_examples=repeats,
         coarsest=str(max(wide, key=lambda each: torch.finfo(each).eps)).removeprefix("torch."),
     )
+
+
+def _stay_the_same(workload: Workload, model: Any, attributes: list[tuple[str, str]]) -> bool:
+    """Whether further steps leave these as they are. An object might change unseen."""
+
+    def read() -> tuple[dict[str, Any], dict[str, Any]]:
+        fields = fields_of(model)
+        found = leaves([fields.get(path, {}).get(key) for path, key in attributes], "")
+        tensors = {name: each for name, each in found.items() if is_tensor(each)}
+        return found, found | {
+            name: (id(found[name]), n) for name, n in fingerprints(tensors).items()
+        }
+
+    values, before = read()  # which keeps the tensors, and so their ids
+    if not all(is_tensor(e) or isinstance(e, _PLAIN) for e in values.values()):
+        return False
+    with suppress(Exception):  # a step that carries its state on may run out of room
+        for example in workload.examples():
+            workload.step(model, example)
+            if read()[1] != before:
+                return False
+        return True
+    return False
 
 
 @contextmanager

@@ -244,8 +244,18 @@ def _uneven(tensor: Tensor) -> Tensor:
     return (scaled if is_float(tensor) else scaled.ceil()).to(tensor.dtype)
 
 
+def first_step(case: Case) -> Case:
+    return replace(case, description=f"{case.description} on a first step".lstrip(), is_first=True)
+
+
 def sizes(source: Source) -> Iterator[Case]:
     """The least and the greatest of these bound what a package accepts."""
+    yield from _other_sizes(source)
+    if source.facts.settles:  # another size may settle it otherwise
+        yield from map(first_step, _other_sizes(source))
+
+
+def _other_sizes(source: Source) -> Iterator[Case]:
     first = next((each for each in tensors_in(source.example(source.largest)) if each.dim()), None)
     if first is None:
         return

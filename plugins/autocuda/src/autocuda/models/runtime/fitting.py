@@ -50,7 +50,7 @@ class Fitter:
 
     def _ask(self, entry: Any) -> dict[str, Any]:
         side, calls = self._side, []
-        side.reset()
+        side.reset(for_timing=True)
         for name, given in (pair for each in self._calls for pair in each.items()):
             args, kwargs = relocated(given)
             calls.append(entry.Call(side.model, name, tuple(args), kwargs, side.facts.learns))

@@ -64,9 +64,14 @@ class RefereesDispatcher(Dispatcher):
                 return self.target(entry)(*args, **kwargs)
             return Dispatcher.call(self, entry, args, kwargs)
 
-        listener, self.listener = self.listener, None  # so that it hears no nested call
-        try:
+        with self.without_listener() as listener:  # so that it hears no nested call
             return listener(entry, plainly, args, kwargs) if listener else plainly(args, kwargs)
+
+    @contextmanager
+    def without_listener(self) -> Iterator[Any]:
+        listener, self.listener = self.listener, None
+        try:
+            yield listener
         finally:
             self.listener = listener
 

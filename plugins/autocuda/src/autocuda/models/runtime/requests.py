@@ -22,7 +22,7 @@ from autocuda.models import WORKLOAD_FILE
 from autocuda.models.runtime.capture import CapturedWorkload, gpu_time, record_module
 from autocuda.models.runtime.case import Case
 from autocuda.models.runtime.effects import Effects
-from autocuda.models.runtime.families import FAMILIES, FEW_TOKENS, padding, weights
+from autocuda.models.runtime.families import FAMILIES, FEW_TOKENS, first_step, padding, weights
 from autocuda.models.runtime.fitting import Fitter
 from autocuda.models.runtime.hotspots import breakdown_of
 from autocuda.models.runtime.judge import Judge
@@ -104,6 +104,9 @@ class Server:
             return {"remarks": self._facts.remarks}
         if command == "yardstick":
             return {"seconds": self._yardstick.time(int(rest))}
+        if command == "compile":
+            self._yardstick.compile()
+            return _OK
         if command == "modes":
             return {"left_out": self._yardstick.keep_to(rest)}
         if command == "room":
@@ -166,6 +169,8 @@ class Server:
         if self._capture:
             return
         yield source.own(source.smallest, "on a second draw")
+        if self._facts.settles:
+            yield first_step(source.own(source.smallest))
         if "padding" not in without:
             yield from islice(padding(source), 1)
         if "weights" not in without and not self._declared.fixed_weights:

@@ -43,6 +43,7 @@ from autocuda.operators.runtime.nesting import (
 )
 from autocuda.operators.runtime.timer import synchronize
 
+Attribute = tuple[dict[str, Any], str, Any]  # its dict, its key and a value
 Timer = Callable[[Callable[[], Any]], tuple[float, Any]]
 
 
@@ -55,6 +56,20 @@ def by_the_wall_clock(step: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, returned
 
 
+def _attributes(model: Any, named: list[list[str]] | None = None) -> list[Attribute]:
+    """Those that it has now, or with None all of them."""
+    fields = fields_of(model)
+    keys = [(path, key) for path in fields for key in fields[path]] if named is None else named
+    return [
+        (fields[path], key, fields[path][key]) for path, key in keys if key in fields.get(path, ())
+    ]
+
+
+def _put(attributes: list[Attribute]) -> None:
+    for fields, key, value in attributes:
+        fields[key] = value
+
+
 class _Heard(BaseException):
     pass
 
@@ -65,13 +80,12 @@ class Side:
         with self.meter.counting():
             seed_all(0)
             self.model = workload.build()
-        self.tensors, fields = tensors_of(self.model), fields_of(self.model)
-        # Every step starts from these, so that any two can be compared.
-        self._attributes = [
-            (fields[path], key, fields[path][key])
-            for path, key in facts.moving
-            if key in fields.get(path, ())
-        ]
+        self.tensors = tensors_of(self.model)
+        # Every step starts from one of these, so that any two can be compared.
+        self._as_built, self._settled = _attributes(self.model, facts.moving), list[Attribute]()
+        self._settling: list[Example] = (
+            reference._settling if reference else workload.examples() if facts.settles else []
+        )
         if reference:
             self.start: dict[str, Tensor] = reference.start
             self._take_weights(reference)
@@ -113,9 +127,8 @@ class Side:
         )
 
     def reset(self, for_timing: bool = False) -> None:
-        """A timed step finds its optimiser's state in place, as a user's does."""
-        for fields, key, value in self._attributes:
-            fields[key] = value
+        """A timed step finds its optimiser's state and its caches in place, as a user's does."""
+        _put(self._once_settled() if for_timing else self._as_built)
         for name, raises_version in self.facts.written.items():
             # A fused optimiser leaves the version as it was, so a solution may not rely on it.
             own = self.tensors[name]
@@ -127,6 +140,23 @@ class Side:
                 each.zero_()
             if not for_timing:
                 optimizer.state.clear()
+
+    def _once_settled(self, has_own_weights: bool = True) -> list[Attribute]:
+        """The attributes as the first steps leave them, if later ones then change none."""
+        if not self.facts.settles:
+            return self._as_built
+        if self._settled and has_own_weights:
+            return self._settled
+        self.reset()
+        seed_all(0)
+        unheard = self.dispatcher.without_listener() if self.dispatcher else nullcontext()
+        with unheard, self.modes(), on_optimizer_steps(self._note_optimizer):
+            for example in self._settling:
+                self.workload.step(self.model, self.inputs(example))
+        found = _attributes(self.model, self.facts.moving)
+        if has_own_weights:
+            self._settled = found
+        return found
 
     def exercise(self, example: Example) -> None:
         """One step, of which nothing is kept."""
@@ -183,9 +213,13 @@ class Side:
         return seconds, effects
 
     def run(self, case: Case, choices: Choices | None = None) -> Effects:
+        before = _attributes(self.model)
         with self.meter.counting() as given_away:
             try:
                 given_away.append(effects := self._run(case, choices))
+            except Exception:
+                _put(before)  # an input that it cannot take may have left it unfit for any
+                raise
             finally:
                 self.reset()
         return effects
@@ -216,10 +250,13 @@ class Side:
                 group["lr"] = rate  # a schedule is further on in a side that has run more
             self._add_gradients(effects)
 
-        self.reset()
-        seed_all(case.seed)
-        with self.modes() as modes:
+        with ExitStack() as modes:
             modes.callback(setattr, self.dispatcher, "listener", None)
+            start = self._as_built if case.is_first else self._once_settled(not case.weights)
+            self.reset()
+            _put(start)
+            seed_all(case.seed)
+            modes.enter_context(self.modes())
             modes.enter_context(on_optimizer_steps(before_an_update))
             modes.enter_context(torch.inference_mode() if case.in_inference_mode else nullcontext())
             modes.enter_context(choices or nullcontext())
@@ -229,6 +266,7 @@ class Side:
                 earlier = self.workload.step(self.model, first)
                 if self._rates:  # two right versions would go on from slightly different weights
                     self.reset()
+                    _put(start)
                 if case.in_place:
                     overwrite(as_given, example)
                     example = as_given

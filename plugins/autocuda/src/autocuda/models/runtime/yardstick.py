@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from statistics import median
 
@@ -40,24 +41,43 @@ class Yardstick:
             facts.write(self._judge.stored)
         return self._time(facts.yardsticks[state], state)
 
+    def compile(self) -> None:
+        """Readies every peer. It times none, so others may be using the card."""
+        for mode in () if self._judge.facts.yardsticks else (EAGER, *self._modes):
+            with self._unless_it_fails(mode):
+                for state in range(len(self._judge.facts.states)):
+                    self._warmed(mode, state)
+
     def _fastest(self) -> list[str]:
-        """Only the winners stay in memory. A mode that fails on this model is passed over."""
-        states = range(len(self._judge.facts.states))
+        """Only the winners stay in memory."""
+        states, tried = range(len(self._judge.facts.states)), set[str]()
         best = [(math.inf, EAGER) for _ in states]
         for mode in (EAGER, *self._modes):
-            try:
+            with self._unless_it_fails(mode):
                 times = [self._typical(mode, state) for state in states]
                 best = [min(old, (new, mode)) for old, new in zip(best, times, strict=True)]
-            except Exception:
-                if mode == EAGER or not gpu_survives():
-                    raise
-                traceback.print_exc()
-                self._judge.facts.remarks.append(f"torch.compile fails on it in the mode {mode}")
-            for loser in self._peers.keys() - {EAGER, *(each for _, each in best)}:
-                self._peers.pop(loser).workload.close()
-            self._judge.reference.reset()
-            release_memory()
+            tried.add(mode)
+            self._drop(tried - {EAGER, *(each for _, each in best)})
         return [mode for _, mode in best]
+
+    @contextmanager
+    def _unless_it_fails(self, mode: str) -> Iterator[None]:
+        """A mode that fails on this model is passed over."""
+        try:
+            yield
+        except Exception:
+            if mode == EAGER or not gpu_survives():
+                raise
+            traceback.print_exc()
+            self._judge.facts.remarks.append(f"torch.compile fails on it in the mode {mode}")
+            self._modes = [each for each in self._modes if each != mode]
+            self._drop({mode})
+
+    def _drop(self, modes: set[str]) -> None:
+        for mode in modes & self._peers.keys():
+            self._peers.pop(mode).workload.close()
+        self._judge.reference.reset()
+        release_memory()
 
     def _typical(self, mode: str, state: int) -> float:
         if (first := self._time(mode, state)) >= _LONG_SECONDS:
@@ -65,15 +85,17 @@ class Yardstick:
         return median([first, self._time(mode, state), self._time(mode, state)])
 
     def _time(self, mode: str, state: int) -> float:
+        side = self._warmed(mode, state)
+        return side.time(Case(self._judge.source.example(state)), by_the_wall_clock)[0]
+
+    def _warmed(self, mode: str, state: int) -> Side:
         if mode not in self._peers:
             self._peers[mode] = self._compiled(mode)
-        side, source = self._peers[mode], self._judge.source
-        for _ in range(
-            0 if (mode, state) in self._warm else 1 if mode == EAGER else _WARMING_STEPS
-        ):
-            side.exercise(source.example(state))
+        side, steps = self._peers[mode], 1 if mode == EAGER else _WARMING_STEPS
+        for _ in range(0 if (mode, state) in self._warm else steps):
+            side.exercise(self._judge.source.example(state))
         self._warm.add((mode, state))
-        return side.time(Case(source.example(state)), by_the_wall_clock)[0]
+        return side
 
     def _compiled(self, mode: str) -> Side:
         """As a user would write it, with none of a package's tests."""
