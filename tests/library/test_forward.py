@@ -110,6 +110,13 @@ MODELS = {
         lambda: images(3, 16, 16),
         {CONVOLUTIONS: 1, LINEARS: 1, "norms": 3},
     ),
+    "swin": (
+        lambda: of_images(
+            "swin", embed_dim=16, depths=[2], num_heads=[2], window_size=4, image_size=32
+        ),
+        lambda: images(2, 32, 32),
+        {"attentions under a mask": 2, CONVOLUTIONS: 1, LINEARS: 2, "norms": 6},
+    ),
 }  # fmt: skip
 
 
@@ -296,3 +303,18 @@ def test_like_pieces_are_compiled_once_and_only_for_the_examples(kernels_run, mo
     assert not pieces
     assert_alike(model, plain, x)
     assert len(pieces) == 1 and "dropout" not in pieces[0].code
+
+
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_norm_beside_other_passes_is_compiled_with_them(is_gated, kernels_run, monkeypatch):
+    def forward(model, x):
+        x = x + (model.linear(x).sin() if is_gated else model.linear(x))
+        return model.linear(F.layer_norm(x, [8], model.gain).flatten(1)), x
+
+    pieces = []
+    monkeypatch.setattr(compiled, "_compile", lambda module, _: pieces.append(module) or module)
+    model, x = Module(forward).to(kernels_run), torch.randn(5, 8, device=kernels_run)
+    plain = copy.deepcopy(model)
+    applied(fused, model, x), compiled.apply(model, [[[5, 8]]])
+    assert_alike(model, plain, x)
+    assert ["_plain_norm" in each.code for each in pieces] == ([True] if is_gated else [])

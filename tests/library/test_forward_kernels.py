@@ -103,6 +103,18 @@ def test_attention_with_hidden_tiles_and_empty_rows(shape, draw):
     assert_close(got, scores.softmax(-1).nan_to_num() @ wide[2])
 
 
+@pytest.mark.parametrize("shape", [(1, 4, 70, 150), (2, 1, 1, 150), (70, 150), (2, 4, 70, 1)])
+def test_attention_adds_a_mask_of_floats(shape, draw):
+    q, k, v = draw(2, 70, 4, 24).transpose(1, 2), draw(2, 2, 150, 24), draw(2, 2, 150, 24)
+    mask = 3 * draw(*shape).mT.contiguous().mT.float()
+    mask[..., 1:66], mask[..., 3:4, :] = -torch.inf, -torch.inf
+    mask[..., 5:6, :] = torch.finfo(torch.float32).min  # which leaves the row's keys all alike
+    wide = [each.double().repeat_interleave(4 // each.shape[1], 1) for each in (q, k, v)]
+    scores = wide[0] @ wide[1].mT * 0.3 + mask
+    got = attention.masked_attention(q, k, v, mask, 0.3)
+    assert_close(got, scores.softmax(-1).nan_to_num() @ wide[2])
+
+
 def usage_of(kernel, folder):
     (cubin := folder / "kernel.cubin").write_bytes(kernel.asm["cubin"])
     command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
@@ -141,6 +153,14 @@ def test_each_is_built_once_for_all_sizes_with_wide_loads(capability, kernels_co
             assert "wgmma" in kernel.asm["ptx"]
             threads = 32 * kernel.metadata.num_warps
             assert 2 * threads * int(re.search(r"REG:(\d+)", usage)[1]) <= 2**16  # two to an SM
+
+
+def test_attention_under_floats_is_built_once_for_all_sizes(kernels_compile, tmp_path):
+    kernels = kernels_compile(90)
+    for batch, length in ((128, 49), (1, 144)):
+        heads = torch.empty(batch, length, 3, 32, dtype=torch.bfloat16).transpose(1, 2)
+        attention.masked_attention(*[heads] * 3, heads.new_empty(batch, 3, length, length), 0.2)
+    assert kernels[0].hash == kernels[1].hash and "STACK:0" in usage_of(kernels[0], tmp_path)
 
 
 @pytest.mark.parametrize("width", [192, 3072])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -13,10 +13,12 @@ from torch.fx.node import map_arg
 
 from ..fitting import Call, Fit, Unfit
 from ..graphs.nodes import as_function, insert, is_pure, is_steady, name_of, redirect, value_of
+from ..graphs.patterns import normed
 from ..graphs.program import Run, program_of
 from ..graphs.recorder import autocast_state
 from ..graphs.recording import Recording, Shapes
 from . import replayed
+from .kernels.norm import fused_norm
 from .layouts import is_pytorchs
 from .serving import served
 
@@ -32,21 +34,57 @@ def _can_compile(node: Node) -> bool:
     is_free = is_pure(node) and is_steady(
         node, *inputs, *([] if "val" in node.meta else node.users)
     )
-    return is_pytorchs(node) and takes_tensors and is_free
+    return (is_pytorchs(node) or _is_norm_beside_a_pass(node)) and takes_tensors and is_free
+
+
+def _is_view(node: Node) -> bool:
+    """An operator with several results counts as one too."""
+    inputs = node.all_input_nodes
+    if not all("val" in each.meta for each in (node, *inputs)):
+        return True
+    return any(each.meta.get("storage") is node.meta["storage"] for each in inputs)
+
+
+def _is_pass(node: Node) -> bool:
+    """Whether it runs a light kernel of PyTorch's."""
+    return is_pytorchs(node) and not _is_view(node) and name_of(node) not in _HEAVY
+
+
+def _is_norm_beside_a_pass(node: Node) -> bool:
+    """The library's kernel would keep Inductor from joining the two, as for a shift or a gate."""
+    if node.target is not fused_norm:
+        return False
+    size = value_of(node.args[0]).numel()
+
+    def reaches_one(start: Node, step: Callable[[Node], Iterable[Node]]) -> bool:
+        return any(
+            reaches_one(each, step)
+            if is_pytorchs(each) and _is_view(each)
+            else _is_pass(each) and value_of(each).numel() >= size
+            for each in step(start)
+        )
+
+    return any(reaches_one(node, operator.attrgetter(way)) for way in ("all_input_nodes", "users"))
+
+
+def _plain_norm(
+    x: Any, gain: Any, bias: Any, eps: float, is_centred: bool,
+    offset: float = 0.0, residual: Any = None, keeps_sum: bool = False,
+) -> Any:  # fmt: skip
+    """What `fused_norm` computes."""
+    total = x if residual is None else x + residual
+    gain, bias = (None if each is None else each.float() for each in (gain, bias))
+    y = normed(total.float(), gain, bias, eps, is_centred, offset).to(x.dtype)
+    return (y, total) if keeps_sum else y
 
 
 def _passes(piece: Sequence[Node]) -> int:
-    """How many light kernels it runs. PyTorch's pooling is so slow that it counts as several."""
-    count = 0
-    for node in piece:
-        shared = {each.meta.get("storage") for each in node.all_input_nodes}
-        if (
-            "val" in node.meta
-            and node.meta["storage"] not in shared
-            and name_of(node) not in _HEAVY
-        ):
-            count += FEWEST_PASSES if "max_pool" in name_of(node) else 1
-    return count
+    """How many light kernels it runs. One of a norm or of pooling is worth several."""
+    light = (each for each in piece if _is_pass(each) or each.target is fused_norm)
+    return sum(
+        FEWEST_PASSES if each.target is fused_norm or "max_pool" in name_of(each) else 1
+        for each in light
+    )
 
 
 def _pieces(graph: Graph) -> Iterator[list[Node]]:
@@ -89,6 +127,9 @@ class Compiler:
         if not inputs or not all("val" in each.meta for each in (*inputs, *outputs)):
             return
         module, compiled = as_function(inputs, outputs).module, None
+        for norm in (each for each in module.graph.nodes if each.target is fused_norm):
+            norm.target = _plain_norm
+        module.recompile()
         places = {node: place for place, node in enumerate(module.graph.nodes)}
         calls = [each for each in places if each.op != "placeholder"]
         spelling = [

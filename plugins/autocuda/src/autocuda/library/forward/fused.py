@@ -17,7 +17,7 @@ from ..graphs.program import Rule, program_of
 from ..graphs.recording import Recording
 from . import replayed
 from .epilogues import fuse_epilogues
-from .kernels.attention import WIDEST_HEAD, masked_attention, packed_mask
+from .kernels.attention import LEAST_SCALE, WIDEST_HEAD, masked_attention, packed_mask
 from .kernels.norm import WIDEST, fused_norm
 from .kernels.rotary import fused_rotary
 from .layouts import can_replace, candidates, keep_strides, replace_freely
@@ -25,6 +25,8 @@ from .serving import served
 
 # With fewer queries, or no mask, PyTorch picks the kernel. On Hopper that is cuDNN's.
 FEWEST_QUERIES = 16  # tune: 16, 1000000
+# PyTorch's tiles are too large for a small window. On long rows its kernels may be faster.
+MOST_KEYS_UNDER_FLOATS = 256  # tune: 0, 256, 1000000
 
 
 def fuse_attention(recording: Recording) -> dict[str, int]:
@@ -36,17 +38,16 @@ def fuse_attention(recording: Recording) -> dict[str, int]:
         q, k, v = map(value_of, parts)
         is_usual = k.shape == v.shape and k.numel() and q.element_size() == 2
         is_worthwhile = q.shape[2] >= FEWEST_QUERIES and q.shape[3] <= WIDEST_HEAD
-        is_boolean = value_of(found.mask).dtype == torch.bool
-        if (
-            is_usual
-            and is_worthwhile
-            and is_boolean
-            and _may_skip_copies(node, {*parts, found.mask})
-        ):
+        if not (is_usual and is_worthwhile and _may_skip_copies(node, {*parts, found.mask})):
+            continue
+        if value_of(found.mask).dtype == torch.bool:
             mask = found.mask, q.shape[2], k.shape[2]
             if mask not in packed or not is_steady(found.mask):
                 packed[mask] = _insert_pair(node, packed_mask, *mask)
             replace_freely(node, masked_attention, *parts, packed[mask], found.scale)
+            count += 1
+        elif k.shape[2] <= MOST_KEYS_UNDER_FLOATS and found.scale >= LEAST_SCALE:
+            replace_freely(node, masked_attention, *parts, found.mask, found.scale)
             count += 1
     keep_strides(recording.graph)
     return {"attentions under a mask": count}
