@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from library.tiny import llama, prompts, tiny, torch
+from library.tiny import llama, prompts, tiny, torch, transformers
 from operators.tasks import in_one_worker
 
 pytest.importorskip("triton", reason="needs Triton")
@@ -318,3 +318,29 @@ def test_a_norm_beside_other_passes_is_compiled_with_them(is_gated, kernels_run,
     applied(fused, model, x), compiled.apply(model, [[[5, 8]]])
     assert_alike(model, plain, x)
     assert ["_plain_norm" in each.code for each in pieces] == ([True] if is_gated else [])
+
+
+def test_a_table_that_transformers_has_cached_is_a_constant_unless_a_tensor_chose_it():
+    model = tiny("dinov3_vit", "AutoModel", patch_size=4)
+    plain, given = (
+        copy.deepcopy(model),
+        [{"pixel_values": torch.randn(2, 3, n, 8)} for n in (8, 12)],
+    )
+    plain(**given[0])
+    applied(replayed, model, **given[0])
+    names = operators_of(model)
+    for each in given * 2:
+        assert torch.equal(model(**each)[0], plain(**each)[0])
+    assert names.count("conv2d") == 2
+
+    def doubled(x):
+        return 2 * x
+
+    doubled.__module__ = "transformers.tables"
+    cached, x = (
+        transformers.pytorch_utils.compile_compatible_method_lru_cache()(doubled),
+        torch.ones(8),
+    )
+    cached(x)
+    with pytest.raises(Unfit, match="no operator made"):
+        applied(replayed, Module(lambda _, x: cached(x) + 1), x)

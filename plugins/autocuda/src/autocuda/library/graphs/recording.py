@@ -146,11 +146,12 @@ def keeping_random_numbers() -> Iterator[None]:
 
 @contextmanager
 def _watching(state: State, recorder: Recorder) -> Iterator[None]:
-    def trace(frame: FrameType, *_: Any) -> None:
+    def trace(frame: FrameType, *event: Any) -> Any:
         state.trace(frame)
         if _skips_padding(frame) and torch.overrides._get_current_function_mode() is recorder:
             recorder.refusal = "nn.TransformerEncoder skips padding, so its shapes depend on values"
             stack.enter_context(torch.overrides._pop_mode_temporarily())
+        return state.trace_a_cached_call(frame, *event)
 
     with ExitStack() as stack:
         _this_thread.is_recording, tracer = True, sys.gettrace()

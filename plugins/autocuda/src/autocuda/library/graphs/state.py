@@ -23,6 +23,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from .backends import attention_backends, backend_flags
 
@@ -111,6 +112,21 @@ class State:
                 self._follow_functions(code.co_names, [space])
             if not package:
                 self._follow_code(code, space)
+
+    def trace_a_cached_call(self, frame: types.FrameType, event: str, value: Any) -> Any:
+        """A table that transformers has cached is a constant, if no tensor or module chose it."""
+        if event == "return":
+            with torch._C.DisableTorchFunction():
+                self._visit(value, "")
+        elif event == "call":
+            if "func_with_cache" not in frame.f_code.co_freevars:
+                return None
+            own = frame.f_locals
+            given = tree_leaves([own.get("args"), own.get("kwargs")])
+            is_theirs = _package(getattr(own["func_with_cache"], "__module__", "")) in _TRUSTED
+            if not (is_theirs and all(isinstance(each, (*_INERT, *_TORCHS)) for each in given)):
+                return None
+        return self.trace_a_cached_call
 
     def _follow_functions(self, names: tuple[str, ...], spaces: list[dict[str, Any]]) -> None:
         """Even a trusted package's may be patched, or replaced in one of its registries."""
