@@ -117,6 +117,8 @@ def test_the_library_alone_makes_a_package_for_a_language_model(tmp_path):
     )
     assert "yardstick" not in first and last["yardstick"]
     assert run["kept"] and run["finish"]["ok"] and "library.decode" in project.read("solution.py")
+    waiting = [each.read_bytes() for each in project.root.glob("experiments/*/.slots/*/*.next")]
+    assert not any(b"library.decode" in each for each in waiting)  # which would have delayed finish
     stale = tmp_path / "out/quick/solution/library/decode/old.py"
     Project(tmp_path).write({stale: "", "out/quick/evidence.json": "{}"})
     script = """

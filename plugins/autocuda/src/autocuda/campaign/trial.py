@@ -44,17 +44,22 @@ class Candidate:
 
 
 def judge(
-    config: CampaignConfig, candidates: list[Candidate], progress: Progress, jobs: int | None = 1
+    config: CampaignConfig,
+    candidates: list[Candidate],
+    progress: Progress,
+    jobs: int | None = 1,
+    stands_by: bool = True,
 ) -> Iterator[TrialEvent]:
     """Judges each in turn against the head as it then is, building `jobs` of them at a time.
 
     With None, that is one for each core, up to 16. The caller holds the campaign's lock.
+    `stands_by` keeps a server warm afterwards, which only delays a command that follows at once.
     """
     for candidate in candidates:
         config.campaign.require_no_secret("HEAD", candidate.tree)
         if not candidate.in_working_tree:
             require_room(config.campaign.repo, candidate.built_on or "HEAD", candidate.tree)
-    trials = executor_of(config, progress).stream(TrialsJob(candidates, jobs))
+    trials = executor_of(config, progress).stream(TrialsJob(candidates, jobs, stands_by=stands_by))
     yield from islice(trials, len(candidates))  # a worker need not be waited for any longer
 
 
@@ -63,6 +68,7 @@ class TrialsJob(Job[Workspace, Iterator[TrialEvent]]):
     candidates: list[Candidate]
     jobs: int | None
     carried: list[str] = field(default_factory=list)  # ideas that were not kept just before
+    stands_by: bool = True
 
     def trees(self) -> list[str]:
         return [candidate.tree for candidate in self.candidates]
@@ -97,7 +103,7 @@ class TrialsJob(Job[Workspace, Iterator[TrialEvent]]):
                     if record["status"] in KEPT:
                         incumbent = trial.build
                     carried = _carried_on(carried, record)
-                    if trial.candidate is self.candidates[-1]:
+                    if self.stands_by and trial.candidate is self.candidates[-1]:
                         runner.stand_by(incumbent)
                     yield record
                     if trial.candidate is not self.candidates[-1]:

@@ -93,7 +93,7 @@ def _steps(config: CampaignConfig, alone: bool) -> Iterator[None]:
     from autocuda.proposers.tune.options import TuneOptions
     from autocuda.report.sass import show_patching
 
-    tryout, layout = Tryout(config, _say, _quietly), config.layout
+    tryout, layout = Tryout(config, _say, _quietly, alone), config.layout
     yield from tryout.steps(Catalogue.read().for_(layout))
     if not alone:
         return

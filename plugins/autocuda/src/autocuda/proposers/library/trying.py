@@ -34,8 +34,14 @@ class Tryout:
     """The caller holds the campaign's lock."""
 
     def __init__(
-        self, config: CampaignConfig, say: Callable[[str], None], progress: Progress
+        self,
+        config: CampaignConfig,
+        say: Callable[[str], None],
+        progress: Progress,
+        is_alone: bool = False,
     ) -> None:
+        """`is_alone` says that no trial of an agent's or the user's is to follow."""
+        self._is_alone = is_alone
         self._config, self._say, self._progress = config, say, progress
         self.tuned: set[str] = set()  # the files whose marks it has searched
 
@@ -55,7 +61,7 @@ class Tryout:
             except PassedOver as why:
                 self._say(show_passed_over([entry.name], one_line(str(why)).rstrip(".")))
                 continue
-            trials += judge(config, [candidate], self._progress)
+            trials += judge(config, [candidate], self._progress, stands_by=not self._is_alone)
             self._say(show_trial(trials[-1], with_idea=True))
         yield
         if kept := [path for trial in trials if trial["commit"] for path in trial["files"]]:
