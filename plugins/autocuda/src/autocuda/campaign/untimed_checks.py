@@ -43,7 +43,9 @@ class UntimedChecks:
                 self.caveats.add(f"the yardstick tried torch.compile only in the mode {QUICK_MODE}")
             if not self._has_met_families and session.room():
                 self._check_while_warming(session, [e for e in sides if e != YARDSTICK], info)
-                sides = [YARDSTICK]  # whose modes are compared only now, with the card to itself
+                # Other inputs may have displaced what the candidate holds for the examples, and
+                # the yardstick's modes are compared only now, with the card to themselves.
+                sides = [CANDIDATE, YARDSTICK]
         session.warm_up(sides, info)
 
     def _check_while_warming(
