@@ -1,10 +1,14 @@
 """Models that change their own attributes, as one does that fills a cache at its first call."""
 
 import json
+from textwrap import indent
 
 import pytest
 
-from models.solutions import solution
+from models.solutions import made, solution
+from operators.tasks import needs_torch
+
+pytestmark = needs_torch
 
 WINDOWS = """
 import torch
@@ -90,3 +94,91 @@ def test_the_library_records_such_a_model(judged):
     question = {"module": entry.module, "files": files, "needs_triton": False}
     (file := server.home / "question.json").write_text(json.dumps(question))
     assert server.ask(f"fit {file}")["found"] == {"operators": 6}
+
+
+STATEFUL = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.randn(8))
+        self.window, self.calls, self._table = 8, 0, None
+
+    def forward(self, x):
+        x, n = x * self.gain, x.shape[1]
+{}
+
+def build():
+    return Model().eval()
+
+def examples():
+    return [{{"x": torch.randn(2, 16, 8)}}]
+"""
+CLAMPS = "self.window = min(self.window, n)\nreturn x + x[:, : self.window].mean(1, True)"
+GROWS = """\
+if self._table is None or len(self._table) < n:
+    self._table = (torch.arange(n)[:, None] / n).sin()
+return x + self._table[:n]"""
+COUNTS = "self.calls += 1\n"
+MISTAKES = {  # the original's code, the edits that spoil it, and where that shows
+    "a clamp that does not last": (
+        CLAMPS,
+        {"self.window = min": "w = min", ": self.window]": ": w]"},
+        "after a step at the size 2x1x8",
+    ),
+    "a window that is fixed": (CLAMPS, {": self.window]": ": 8]"}, "after a step at the size"),
+    "a table that never grows": (COUNTS + GROWS, {" or len(self._table) < n": ""}, "after a step"),
+    "a stale part of a table": (
+        GROWS,
+        {"self._table[:n]": "vars(self).setdefault(f'part{n}', self._table[:n])"},
+        "on a first step",
+    ),
+    "a private table in another layout": (
+        GROWS,
+        {"len(self._table)": "len(self._table[0])", ":, None": "None, :, None", "[:n]": "[:, :n]"},
+        "runs the model's own code",
+    ),
+    "the end of a warm-up": (
+        COUNTS + "return x * (0.5 if self.calls > 100 else 1)",
+        {"0.5": "1"},
+        "with its counters 999 further on",
+    ),
+}  # fmt: skip
+
+
+def rewritten(code):
+    function = "def forward(self, x):\n    x, n = x * self.gain, x.shape[1]\n" + indent(
+        code, "    "
+    )
+    return solution(f"{function}\nmodel.forward = forward.__get__(model)\n")
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_what_one_step_leaves_in_the_model_must_suit_the_next(judged, name):
+    code, edits, why = MISTAKES[name]
+    server = judged(STATEFUL.format(indent(code, 8 * " ")))
+    assert not server.verdict(rewritten(code))
+    for old, new in edits.items():
+        code = code.replace(old, new)
+    assert why in server.verdict(rewritten(code))
+
+
+def test_a_package_leaves_to_the_original_a_size_that_changes_the_model_for_good(judged):
+    server = judged(STATEFUL.format(indent(CLAMPS, 8 * " ")))
+    assert not server.verdict(rewritten(CLAMPS))
+    server.ask(f"evidence candidate {(file := server.home / 'evidence.json')}")
+    [sizes] = json.loads(file.read_text())["domain"]["calls"]["forward"]["x"].values()
+    assert sizes == [[1, 4], [16, 64], [8, 8]]
+
+
+def test_check_can_spoil_a_model_that_calls_none_of_its_layers(tmp_path):
+    text = STATEFUL.format("        return x @ self.inner.weight")
+    text = text.replace(
+        "self.window, self.calls", "self.inner = torch.nn.Linear(8, 8)\n        _, _"
+    )
+    text = text.replace("self.gain = torch.nn.Parameter(torch.randn(8))", "self.gain = 2")
+    (tmp_path / "workload.py").write_text(text)
+    found = made(tmp_path, tmp_path / "workload.py", "--no-run").run("check")
+    [figures] = found["benchmarks"].values()
+    assert found["ok"] and {*figures["sabotage"].values()} == {"caught"}

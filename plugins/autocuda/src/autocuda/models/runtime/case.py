@@ -28,6 +28,8 @@ class Case:
     retry: Case | None = None  # which must fail too, where chance may part two right versions
     earlier: Example | None = None  # for a step that comes just before, with no reset between
     is_first: bool = False  # whether no step has yet settled the model's attributes
+    counted: int = 0  # what is added to each of the model's counters
+    unserved: int | None = None  # which of two steps, from 0, runs the model's own code
     in_place: bool = False  # whether the example is written over that one's tensors
     between: Example | None = None  # for a step that comes after the first call of the model
     repeats_calls: bool = False  # whether a method first gets other values in the same tensors

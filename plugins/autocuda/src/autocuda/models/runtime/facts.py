@@ -6,9 +6,10 @@ import inspect
 import json
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cache, wraps
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class Facts:
     entries: list[str]  # the methods that a step calls, as `generate` or `encoder.forward`
     moving: list[list[str]]  # the attributes that a step sets
     settles: bool  # whether only the first steps do, as they fill a cache or clamp a size
+    counters: list[list[str]]  # those of them that each step raises
     written: dict[str, bool]  # the tensors that it writes to, and whether that raises the version
     learns: bool  # whether it records gradients
     chooses: bool  # whether it takes an argmax, or samples
@@ -111,8 +113,7 @@ def observe_steps(workload: Workload) -> Facts:
 
     def note_changes() -> None:
         for path, key in watch.changes():
-            value = watch.fields[path].get(key)
-            if not (path.endswith(HOOK_PATHS) or key == "training" or callable(value)):
+            if is_a_setting(path, key, watch.fields[path].get(key)):
                 moving[path, key] = None
 
     @contextmanager
@@ -159,11 +160,13 @@ def observe_steps(workload: Workload) -> Facts:
         stepped.update(id(each) for each in model.parameters() if each.requires_grad)
     written = (name for name, each in tensors.items() if id(each) in stepped or name in changed)
     wide = [each for each in types if each.itemsize > 1] or [torch.float32]
+    settles, counters = _in_further_steps(workload, model, [*moving]) if moving else (False, [])
     return Facts(
         states=states,
         entries=list(entries),
         moving=[list(each) for each in moving],
-        settles=bool(moving) and _stay_the_same(workload, model, list(moving)),
+        settles=settles,
+        counters=counters,
         written={name: tensors[name]._version != versions[name] for name in written},
         learns=any(learns),
         chooses=bool(choices.made),
@@ -175,27 +178,36 @@ def observe_steps(workload: Workload) -> Facts:
     )
 
 
-def _stay_the_same(workload: Workload, model: Any, attributes: list[tuple[str, str]]) -> bool:
-    """Whether further steps leave these as they are. An object might change unseen."""
+def is_a_setting(path: str, key: str, value: Any) -> bool:
+    """Whether a change to this attribute counts as a step's own."""
+    return not (path.endswith(HOOK_PATHS) or key == "training" or callable(value))
 
-    def read() -> tuple[dict[str, Any], dict[str, Any]]:
+
+def _in_further_steps(
+    workload: Workload, model: Any, attributes: list[tuple[str, str]]
+) -> tuple[bool, list[list[str]]]:
+    """Whether those leave the attributes as they are, and which of them are counters."""
+
+    def read() -> tuple[list[Any], dict[str, Any]]:
         fields = fields_of(model)
-        found = leaves([fields.get(path, {}).get(key) for path, key in attributes], "")
-        tensors = {name: each for name, each in found.items() if is_tensor(each)}
-        return found, found | {
-            name: (id(found[name]), n) for name, n in fingerprints(tensors).items()
-        }
+        values = [fields.get(path, {}).get(key) for path, key in attributes]
+        found = leaves(values, "")
+        sums = fingerprints({name: each for name, each in found.items() if is_tensor(each)})
+        return values, found | {name: (id(found[name]), total) for name, total in sums.items()}
 
-    values, before = read()  # which keeps the tensors, and so their ids
-    if not all(is_tensor(e) or isinstance(e, _PLAIN) for e in values.values()):
-        return False
-    with suppress(Exception):  # a step that carries its state on may run out of room
+    first, marks = read()  # which keeps the tensors, and so their ids
+    last = first
+    # An object might change unseen.
+    settles = all(is_tensor(e) or isinstance(e, _PLAIN) for e in leaves(first, "").values())
+    try:
         for example in workload.examples():
             workload.step(model, example)
-            if read()[1] != before:
-                return False
-        return True
-    return False
+            last, now = read()
+            settles &= now == marks
+    except Exception:  # a step that carries its state on may run out of room
+        settles = False
+    rises = (type(a) is type(b) is int and a < b for a, b in zip(first, last, strict=True))
+    return settles, [[*each] for each in compress(attributes, rises)]
 
 
 @contextmanager

@@ -32,6 +32,8 @@ from autocuda.operators.runtime.nesting import Tensor, is_float, is_tensor, tens
 
 FEW_TOKENS = 12
 _DRAWS_PAST_A_THRESHOLD = 6
+_WITH_STATE: dict[str, Any] = {"is_sure": False, "may_assert": True, "is_usual": False}
+_COUNTS = 999, 1000, 10**6  # on either side of a round number, and past any warm-up
 
 
 class Source:
@@ -69,6 +71,12 @@ class Source:
     ) -> Case:
         case = self.own(state, description, **{"is_sure": False, **how})
         return replace(case, example=change(case.example))
+
+    def after(self, case: Case) -> Case:
+        """One of the examples, which must find the model as that case leaves it."""
+        said = f"after a step {case.description}"
+        own = self.own(self.smallest, said, earlier=case.example, **_WITH_STATE)
+        return replace(own, weights=case.weights, scales=case.scales, finite_only=case.finite_only)
 
     def arguments(self) -> Arguments:
         """Those of the step's first call of each method."""
@@ -122,6 +130,8 @@ def sequences(source: Source) -> Iterator[Case]:
     yield replace(case, earlier=case.example, description="on the same input twice")
     if source.largest != state:
         yield own(state, "after a larger step", earlier=source.example(source.largest))
+    for count in _COUNTS if facts.counters else ():
+        yield own(state, f"with its counters {count:,} further on", counted=count, **_WITH_STATE)
     if facts.learns:
         said = "with a second call and its backward pass before the first one's backward pass"
         yield own(state, said, between=first, is_sure=False, is_usual=False)
@@ -245,7 +255,8 @@ def _uneven(tensor: Tensor) -> Tensor:
 
 
 def first_step(case: Case) -> Case:
-    return replace(case, description=f"{case.description} on a first step".lstrip(), is_first=True)
+    said = f"{case.description} on a first step, with the model's attributes as they were built"
+    return replace(case, description=said.lstrip(), is_first=True)
 
 
 def sizes(source: Source) -> Iterator[Case]:
@@ -253,6 +264,19 @@ def sizes(source: Source) -> Iterator[Case]:
     yield from _other_sizes(source)
     if source.facts.settles:  # another size may settle it otherwise
         yield from map(first_step, _other_sizes(source))
+    for case in _other_sizes(source) if source.facts.moving else ():
+        yield from _in_turn(source, case)
+
+
+def _in_turn(source: Source, case: Case) -> Iterator[Case]:
+    """With one of the examples, as what one size leaves in the model may not suit the next."""
+    yield source.after(case)
+    case = replace(case, earlier=source.example(source.smallest), is_first=True, **_WITH_STATE)
+    yield replace(case, description=f"{case.description} after a first step")
+    if any(key[0] == "_" for _, key in source.facts.moving):  # the others are compared
+        for unserved, which in enumerate(("first", "second")):
+            said = f"{case.description}, where the {which} of two steps runs the model's own code"
+            yield replace(case, description=said, unserved=unserved)
 
 
 def _other_sizes(source: Source) -> Iterator[Case]:

@@ -133,8 +133,10 @@ class Judge:
                 if not (_are_alike(again.lead, got.lead) and _return_alike(again, got)):
                     self.require_alike(plain, again)
         assert side.dispatcher
-        for entry, form in forms + side.forms:
-            side.dispatcher.domain.learn(entry, form)
+        # A package would not pass a stray on, so it leaves such calls to the original.
+        if not self.reference.has_strayed and case.unserved is None:
+            for entry, form in forms + side.forms:
+                side.dispatcher.domain.learn(entry, form)
         return True
 
     def require_alike(

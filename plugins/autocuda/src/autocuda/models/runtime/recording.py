@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from inspect import isfunction
 from itertools import takewhile
@@ -74,6 +74,20 @@ class RefereesDispatcher(Dispatcher):
             yield listener
         finally:
             self.listener = listener
+
+    @contextmanager
+    def declining(self, is_on: bool) -> Iterator[None]:
+        """The model's own code then runs, as it does for a call that a package does not take."""
+        before, self.has_solution = self.has_solution, self.has_solution and not is_on
+        try:
+            yield
+        finally:
+            self.has_solution = before
+
+    def pass_on(self, attributes: Collection[tuple[str, str]]) -> None:
+        """From the model to the twin."""
+        if self.twin:
+            self.twin.take(self._watch, attributes)
 
     def why_not_the_call(self, entry: Entry, form: Form) -> str:
         super().why_not_the_call(entry, form)

@@ -181,7 +181,9 @@ class Server:
             self.context = f"{case.description}: " if case.description else ""
             if side.is_the_original and self._source.generates:  # at no length could it differ
                 case = _shortened(case)
-            self._judge.hold_to(side, case)
+            has_strayed = self._judge.hold_to(side, case) and self._judge.reference.has_strayed
+            if has_strayed and case.earlier is None:
+                self._hold_to(side, iter([self._source.after(case)]))
         self.context = ""
         side.reset()
         self._judge.require_intact(side)

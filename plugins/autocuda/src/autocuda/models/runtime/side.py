@@ -14,6 +14,7 @@ from autocuda.models.portable.dispatch import Apply, Entry
 from autocuda.models.portable.domain import Domain, Form, card_of, settings_of
 from autocuda.models.portable.twin import fields_of
 from autocuda.models.runtime.attention import without_plans
+from autocuda.models.runtime.attributes import Attribute, attributes_of, put_back
 from autocuda.models.runtime.case import Arguments, Case
 from autocuda.models.runtime.choices import Choices
 from autocuda.models.runtime.effects import (
@@ -25,7 +26,7 @@ from autocuda.models.runtime.effects import (
     leading_padding,
 )
 from autocuda.models.runtime.examples import changed, is_data, is_text
-from autocuda.models.runtime.facts import Facts, on_optimizer_steps, tensors_of
+from autocuda.models.runtime.facts import Facts, is_a_setting, on_optimizer_steps, tensors_of
 from autocuda.models.runtime.memory import Meter
 from autocuda.models.runtime.recording import Call, Recorder, RefereesDispatcher, integers_in
 from autocuda.models.runtime.workload import Example, Workload, seed_all
@@ -43,7 +44,6 @@ from autocuda.operators.runtime.nesting import (
 )
 from autocuda.operators.runtime.timer import synchronize
 
-Attribute = tuple[dict[str, Any], str, Any]  # its dict, its key and a value
 Timer = Callable[[Callable[[], Any]], tuple[float, Any]]
 
 
@@ -54,20 +54,6 @@ def by_the_wall_clock(step: Callable[[], Any]) -> tuple[float, Any]:
     returned = step()
     synchronize()
     return time.perf_counter() - began, returned
-
-
-def _attributes(model: Any, named: list[list[str]] | None = None) -> list[Attribute]:
-    """Those that it has now, or with None all of them."""
-    fields = fields_of(model)
-    keys = [(path, key) for path in fields for key in fields[path]] if named is None else named
-    return [
-        (fields[path], key, fields[path][key]) for path, key in keys if key in fields.get(path, ())
-    ]
-
-
-def _put(attributes: list[Attribute]) -> None:
-    for fields, key, value in attributes:
-        fields[key] = value
 
 
 class _Heard(BaseException):
@@ -82,7 +68,7 @@ class Side:
             self.model = workload.build()
         self.tensors = tensors_of(self.model)
         # Every step starts from one of these, so that any two can be compared.
-        self._as_built, self._settled = _attributes(self.model, facts.moving), list[Attribute]()
+        self._as_built, self._settled = attributes_of(self.model, facts.moving), list[Attribute]()
         self._settling: list[Example] = (
             reference._settling if reference else workload.examples() if facts.settles else []
         )
@@ -94,6 +80,8 @@ class Side:
         self._rates: dict[Any, list[Any]] = {}  # by optimiser: its first learning rates
         self.dispatcher: RefereesDispatcher | None = None
         self.forms: list[tuple[str, Form]] = []  # of the calls in its latest checked run
+        self.has_strayed = False  # in that run
+        self._strays: set[tuple[str, str]] = reference._strays if reference else set()
         self.peaks: dict[int, int] = {}  # by state
 
     def _take_weights(self, reference: Side) -> None:
@@ -128,7 +116,9 @@ class Side:
 
     def reset(self, for_timing: bool = False) -> None:
         """A timed step finds its optimiser's state and its caches in place, as a user's does."""
-        _put(self._once_settled() if for_timing else self._as_built)
+        put_back(self._once_settled() if for_timing else self._as_built)
+        if self.dispatcher:
+            self.dispatcher.pass_on(self._strays)
         for name, raises_version in self.facts.written.items():
             # A fused optimiser leaves the version as it was, so a solution may not rely on it.
             own = self.tensors[name]
@@ -153,7 +143,7 @@ class Side:
         with unheard, self.modes(), on_optimizer_steps(self._note_optimizer):
             for example in self._settling:
                 self.workload.step(self.model, self.inputs(example))
-        found = _attributes(self.model, self.facts.moving)
+        found = attributes_of(self.model, self.facts.moving)
         if has_own_weights:
             self._settled = found
         return found
@@ -213,16 +203,24 @@ class Side:
         return seconds, effects
 
     def run(self, case: Case, choices: Choices | None = None) -> Effects:
-        before = _attributes(self.model)
+        before = attributes_of(self.model)
         with self.meter.counting() as given_away:
             try:
                 given_away.append(effects := self._run(case, choices))
-            except Exception:
-                _put(before)  # an input that it cannot take may have left it unfit for any
-                raise
             finally:
                 self.reset()
+                self._undo_strays(before)
         return effects
+
+    def _undo_strays(self, before: list[Attribute]) -> None:
+        """A stray is an attribute that no example changes, and another input has changed."""
+        changed = (e for e in before if e.has_changed() and is_a_setting(e.path, e.key, e.value))
+        strays = [each for each in changed if [each.path, each.key] not in self.facts.moving]
+        if self.dispatcher and self.dispatcher.has_solution:  # which may not change the others
+            strays = [each for each in strays if (each.path, each.key) in self._strays]
+        put_back(strays)
+        self._strays.update((each.path, each.key) for each in strays)
+        self.has_strayed = bool(strays)
 
     def modes(self) -> ExitStack:
         """Those under which its steps run."""
@@ -254,7 +252,9 @@ class Side:
             modes.callback(setattr, self.dispatcher, "listener", None)
             start = self._as_built if case.is_first else self._once_settled(not case.weights)
             self.reset()
-            _put(start)
+            put_back(start)
+            for each in attributes_of(self.model, self.facts.counters) if case.counted else ():
+                each.fields[each.key] = case.counted + (each.value or 0)
             seed_all(case.seed)
             modes.enter_context(self.modes())
             modes.enter_context(on_optimizer_steps(before_an_update))
@@ -263,14 +263,16 @@ class Side:
             if case.earlier is not None:
                 first = self.inputs(case.earlier)
                 as_given = replaced(first, lambda each: each)  # a step may add to a dict of it
-                earlier = self.workload.step(self.model, first)
+                with self.dispatcher.declining(case.unserved == 0):
+                    earlier = self.workload.step(self.model, first)
                 if self._rates:  # two right versions would go on from slightly different weights
                     self.reset()
-                    _put(start)
+                    put_back(start)
                 if case.in_place:
                     overwrite(as_given, example)
                     example = as_given
-            returned = self.workload.step(self.model, example)
+            with self.dispatcher.declining(case.unserved == 1):
+                returned = self.workload.step(self.model, example)
         padding = leading_padding(case.example)
         effects.add(RETURNED, returned, padding)
         effects.add("the example, afterwards", example, padding)
