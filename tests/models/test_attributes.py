@@ -172,13 +172,37 @@ def test_a_package_leaves_to_the_original_a_size_that_changes_the_model_for_good
     assert sizes == [[1, 4], [16, 64], [8, 8]]
 
 
+READS_A_WEIGHT = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = torch.nn.Linear(8, 8)
+
+    def forward(self, x):
+        return x @ self.inner.weight
+
+def build():
+    return Model()
+
+def examples():
+    return [{"x": torch.randn(2, 16, 8)}]
+"""
+
+
 def test_check_can_spoil_a_model_that_calls_none_of_its_layers(tmp_path):
-    text = STATEFUL.format("        return x @ self.inner.weight")
-    text = text.replace(
-        "self.window, self.calls", "self.inner = torch.nn.Linear(8, 8)\n        _, _"
-    )
-    text = text.replace("self.gain = torch.nn.Parameter(torch.randn(8))", "self.gain = 2")
-    (tmp_path / "workload.py").write_text(text)
+    (tmp_path / "workload.py").write_text(READS_A_WEIGHT)
     found = made(tmp_path, tmp_path / "workload.py", "--no-run").run("check")
     [figures] = found["benchmarks"].values()
     assert found["ok"] and {*figures["sabotage"].values()} == {"caught"}
+
+
+def test_a_change_that_only_some_values_make_reaches_the_callers_model(judged):
+    code = "if x.abs().max() > 15:\n    self.window = 4\nreturn x"
+    text = STATEFUL.format(indent(code, 8 * " "))
+    server = judged(text.replace("torch.randn(8)", "torch.ones(8)"))
+    assert not server.verdict(rewritten(code))
+    server.ask(f"evidence candidate {(file := server.home / 'evidence.json')}")
+    assert json.loads(file.read_text())["domain"]["moving"] == [["", "window"]]
+    assert "the attribute window is missing" in server.verdict(rewritten("return x"))

@@ -27,6 +27,7 @@ class Case:
     scales: dict[str, float] = field(default_factory=dict)  # of some weights, if that is how
     retry: Case | None = None  # which must fail too, where chance may part two right versions
     earlier: Example | None = None  # for a step that comes just before, with no reset between
+    is_resized: bool = False  # whether it has, or follows, a size that no example has
     is_first: bool = False  # whether no step has yet settled the model's attributes
     counted: int = 0  # what is added to each of the model's counters
     unserved: int | None = None  # which of two steps, from 0, runs the model's own code

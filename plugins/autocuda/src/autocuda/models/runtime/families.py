@@ -76,7 +76,8 @@ class Source:
         """One of the examples, which must find the model as that case leaves it."""
         said = f"after a step {case.description}"
         own = self.own(self.smallest, said, earlier=case.example, **_WITH_STATE)
-        return replace(own, weights=case.weights, scales=case.scales, finite_only=case.finite_only)
+        kept = "weights", "scales", "finite_only", "is_resized"
+        return replace(own, **{name: getattr(case, name) for name in kept})
 
     def arguments(self) -> Arguments:
         """Those of the step's first call of each method."""
@@ -309,7 +310,7 @@ def _other_sizes(source: Source) -> Iterator[Case]:
 
 def _sized(source: Source, along: list[int], length: int, grows: bool, **how: Any) -> Case:
     state = source.largest if grows else source.smallest
-    case = source.changed(state, "", partial(resized, along, length), **how)
+    case = source.changed(state, "", partial(resized, along, length), is_resized=True, **how)
     first = next(each for each in tensors_in(case.example) if each.dim())
     return replace(case, description=f"at the size {shape_text(first)}")
 

@@ -102,10 +102,13 @@ class Judge:
 
     def hold_to(self, side: Side, case: Case) -> bool:
         """Returns whether it gave the reference's answer. A case outside the domain has none."""
+        known = dict(side.strays)
         try:
             with _on_one_core() if torch.cuda.is_initialized() else nullcontext():
                 return self._hold_to(side, case)
         except WrongResult:
+            if case.is_sure and self.facts.chooses and side.strays != known:
+                return self.hold_to(side, case)  # it ran first, before those could be passed on
             if case.retry and self.hold_to(side, case.retry):
                 return True
             raise
@@ -133,8 +136,8 @@ class Judge:
                 if not (_are_alike(again.lead, got.lead) and _return_alike(again, got)):
                     self.require_alike(plain, again)
         assert side.dispatcher
-        # A package would not pass a stray on, so it leaves such calls to the original.
-        if not self.reference.has_strayed and case.unserved is None:
+        # A package leaves to the original a size that changes the model as no example does.
+        if not (case.is_resized and self.reference.has_strayed) and case.unserved is None:
             for entry, form in forms + side.forms:
                 side.dispatcher.domain.learn(entry, form)
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from inspect import isfunction
 from itertools import takewhile
@@ -84,10 +84,13 @@ class RefereesDispatcher(Dispatcher):
         finally:
             self.has_solution = before
 
-    def pass_on(self, attributes: Collection[tuple[str, str]]) -> None:
-        """From the model to the twin."""
+    def follow(self, strays: dict[tuple[str, str], bool]) -> None:
+        """The twin gets these attributes from the model. Those marked then also go back to it."""
         if self.twin:
-            self.twin.take(self._watch, attributes)
+            self.twin.take(self._watch, strays)
+        if new := [name for name in strays if strays[name] and name not in self._moving]:
+            self._moving += new
+            self.domain.moving = [[*name] for name in self._moving]
 
     def why_not_the_call(self, entry: Entry, form: Form) -> str:
         super().why_not_the_call(entry, form)

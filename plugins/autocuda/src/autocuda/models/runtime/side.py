@@ -56,6 +56,11 @@ def by_the_wall_clock(step: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, returned
 
 
+def _add_attribute(effects: Effects, path: str, key: str, value: Any) -> None:
+    if key[0] != "_" and not isinstance(value, torch.optim.Optimizer):
+        effects.add(f"the attribute {path.replace('_buffers.', '')}{key}", value)
+
+
 class _Heard(BaseException):
     pass
 
@@ -81,7 +86,8 @@ class Side:
         self.dispatcher: RefereesDispatcher | None = None
         self.forms: list[tuple[str, Form]] = []  # of the calls in its latest checked run
         self.has_strayed = False  # in that run
-        self._strays: set[tuple[str, str]] = reference._strays if reference else set()
+        # Those of all sides, and whether a package must pass each on to the caller's model.
+        self.strays: dict[tuple[str, str], bool] = reference.strays if reference else {}
         self.peaks: dict[int, int] = {}  # by state
 
     def _take_weights(self, reference: Side) -> None:
@@ -118,7 +124,7 @@ class Side:
         """A timed step finds its optimiser's state and its caches in place, as a user's does."""
         put_back(self._once_settled() if for_timing else self._as_built)
         if self.dispatcher:
-            self.dispatcher.pass_on(self._strays)
+            self.dispatcher.follow(self.strays)
         for name, raises_version in self.facts.written.items():
             # A fused optimiser leaves the version as it was, so a solution may not rely on it.
             own = self.tensors[name]
@@ -157,11 +163,12 @@ class Side:
     def listen_to(self, example: Example, listener: Callable[..., Any]) -> None:
         """One such step, whose calls of the model go through the listener."""
         assert self.dispatcher
-        self.dispatcher.listener = listener
+        self.dispatcher.listener, before = listener, attributes_of(self.model)
         try:
             self.exercise(example)
         finally:
             self.dispatcher.listener = None
+            self._undo_strays(before, is_passed_on=False)
 
     def first_calls(
         self, example: Example, read: Callable[[Entry, tuple[Any, ...], Arguments], Any]
@@ -207,20 +214,32 @@ class Side:
         with self.meter.counting() as given_away:
             try:
                 given_away.append(effects := self._run(case, choices))
+            except BaseException:
+                self._undo_strays(before, is_passed_on=False)
+                raise
+            else:
+                strays = self._undo_strays(before, is_passed_on=not case.is_resized)
+                for each in () if case.is_resized else strays:
+                    _add_attribute(effects, each.path, each.key, each.value)
             finally:
                 self.reset()
-                self._undo_strays(before)
         return effects
 
-    def _undo_strays(self, before: list[Attribute]) -> None:
-        """A stray is an attribute that no example changes, and another input has changed."""
+    def _undo_strays(self, before: list[Attribute], is_passed_on: bool) -> list[Attribute]:
+        """A stray is an attribute that no example changes, and another input has changed.
+
+        Returns them with the values that they had been given.
+        """
         changed = (e for e in before if e.has_changed() and is_a_setting(e.path, e.key, e.value))
         strays = [each for each in changed if [each.path, each.key] not in self.facts.moving]
         if self.dispatcher and self.dispatcher.has_solution:  # which may not change the others
-            strays = [each for each in strays if (each.path, each.key) in self._strays]
+            strays = [each for each in strays if (each.path, each.key) in self.strays]
+        given = [each._replace(value=each.fields.get(each.key)) for each in strays]
         put_back(strays)
-        self._strays.update((each.path, each.key) for each in strays)
+        for name in ((each.path, each.key) for each in strays):
+            self.strays[name] = self.strays.get(name, False) or is_passed_on
         self.has_strayed = bool(strays)
+        return given
 
     def modes(self) -> ExitStack:
         """Those under which its steps run."""
@@ -329,9 +348,7 @@ class Side:
                 effects.steps[CHANGE + name] = largest * torch.finfo(own.dtype).eps
         fields = fields_of(self.model) if self.facts.moving else {}
         for path, key in self.facts.moving:
-            value = fields.get(path, {}).get(key)
-            if key[0] != "_" and not isinstance(value, torch.optim.Optimizer):
-                effects.add(f"the attribute {path.replace('_buffers.', '')}{key}", value)
+            _add_attribute(effects, path, key, fields.get(path, {}).get(key))
 
     def _add_gradients(self, effects: Effects) -> None:
         for name, weight in self.model.named_parameters():
