@@ -96,9 +96,22 @@ class RecipeChange(TypedDict):
     plan: str | None
 
 
-class _Ruling(TypedDict):
+class Origin(TypedDict, total=False):
+    """Where a trial came from, if that is one of several agents' worktrees."""
+
+    agent_number: int
+    iteration: int
+    parent: int  # the trial whose version it was judged against
+    merges: int  # the trial whose change it brings onto that version
+    carried: bool  # whether the referee made that merge, and no agent
+
+
+class _Ruling(Origin):
     status: Status
     reason: str
+    tree: NotRequired[str]  # the candidate's
+    version: NotRequired[str]  # the commit of a valid candidate that is not on the branch
+    repeats: NotRequired[int]  # the trial that had judged the same code
     pairs: NotRequired[int]
     deficits: NotRequired[dict[str, list[float]]]
     interrupted: NotRequired[bool]

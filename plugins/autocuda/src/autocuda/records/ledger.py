@@ -37,6 +37,7 @@ IDENTIFIERS = frozenset(
         *("event", "status", "kind", "stage", "outcome", "stop_reason", "agent", "model", "batch"),
         *("tag", "branch", "from_branch", "merge", "remote", "uuid", "axes", "states"),
         *("commit", "base", "baseline", "from_commit", "onto", "private_layout", "fingerprints"),
+        *("tree", "version", "mix", "cards"),
         *("files", "edited", "untracked", "submodules", "side_effects", "data", "path", "log"),
     )
 )

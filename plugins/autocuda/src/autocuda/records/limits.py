@@ -5,7 +5,9 @@ from typing import Literal
 
 from autocuda.core.errors import FailureStatus
 
-Status = Literal["baseline", "improved", "simplified", "unchanged", "regressed", FailureStatus]
+Status = Literal[
+    "baseline", "improved", "simplified", "advanced", "unchanged", "regressed", FailureStatus
+]
 KEPT = ("baseline", "improved", "simplified")
 PROTECTED_FILES = "it changes protected files: "  # opens the reason for that rejection
 

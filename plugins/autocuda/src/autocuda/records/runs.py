@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from autocuda.records.stamp import Stamp
 
 NO_AGENT = "none"  # for `--agent`
+SUBAGENT = "subagent"  # in place of a client's name, for an iteration that no run has started
 
 BudgetRecord = dict[str, float | None]  # by flag; None is no limit
 
@@ -25,6 +26,8 @@ class RunEvent(Stamp):
     retry_wait: float
     batch: str | None
     renewed: bool
+    agents: NotRequired[int | None]
+    mix: NotRequired[list[str]]  # each CLIENT or CLIENT:MODEL, where agents differ
 
 
 class _IterationSoFar(TypedDict):
@@ -33,7 +36,10 @@ class _IterationSoFar(TypedDict):
     iteration: int
     agent: str
     model: str | None
-    stage: str
+    stage: str  # the kind of its brief
+    agent_number: NotRequired[int]  # if it had a worktree of its own
+    version: NotRequired[int]  # the trial that its brief was to continue or combine
+    focus: NotRequired[str]  # the state or hotspot that its brief named
     outcome: str
     detail: str | None
     summary: str

@@ -1,0 +1,92 @@
+"""The tree of versions that a ledger describes. The experiment branch is one line of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from autocuda.records.events import Event, TrialEvent
+from autocuda.records.limits import KEPT
+from autocuda.referee.estimate import weighted_mean
+
+
+@dataclass(eq=False)
+class Node:
+    """A valid version: the baseline, or a candidate that was timed against its parent."""
+
+    record: TrialEvent
+    parent: Node | None
+    gains: dict[str, float]  # by state, the logarithm of its speed-up over the baseline
+    children: list[Node] = field(default_factory=list, repr=False)
+
+    @property
+    def trial(self) -> int:
+        return self.record["trial"]
+
+    @property
+    def is_kept(self) -> bool:
+        return self.record["status"] in KEPT
+
+    @property
+    def commit(self) -> str | None:
+        """A loser has one only if it was judged in an agent's worktree."""
+        return self.record["commit"] or self.record.get("version")
+
+    @property
+    def line(self) -> list[Node]:
+        """From where it left the branch, which comes first, to itself."""
+        nodes = [self]
+        while not nodes[-1].is_kept and (parent := nodes[-1].parent):
+            nodes.append(parent)
+        return nodes[::-1]
+
+
+class VersionTree:
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}  # by trial
+        self.head: Node
+        self._weights: Mapping[str, float] = {}
+        self._by_commit: dict[str, Node] = {}
+
+    @classmethod
+    def of(cls, records: Iterable[Event]) -> VersionTree:
+        tree = cls()
+        for record in records:
+            tree.add(record)
+        return tree
+
+    def add(self, record: Event) -> None:
+        if record["event"] == "start":
+            self._weights = record["weights"]
+        if record["event"] != "trial" or not record["states"]:
+            return
+        parent = self.parent_of(record)
+        gains = dict(parent.gains) if parent else {}
+        for name, state in record["states"].items():
+            gains[name] = gains.get(name, 0) + math.log(state["speedup"])
+        node = self.nodes[record["trial"]] = Node(record, parent, gains)
+        if parent:
+            parent.children.append(node)
+        if node.commit:
+            self._by_commit[node.commit] = node
+        if node.is_kept:
+            self.head = node
+
+    def at(self, commit: str) -> Node | None:
+        return self._by_commit.get(commit)
+
+    def parent_of(self, trial: TrialEvent) -> Node | None:
+        """The version that it was judged against. The baseline has none."""
+        return self._by_commit.get(trial["base"], self.head) if trial["trial"] else None
+
+    def lead(self, node: Node, over: Node) -> float:
+        """The logarithm of its overall speed-up, from the verdicts between the two."""
+        return weighted_mean(self.leads(node, over), self._weights)
+
+    @staticmethod
+    def leads(node: Node, over: Node) -> dict[str, float]:
+        return {name: gain - over.gains.get(name, 0) for name, gain in node.gains.items()}
+
+    def weight(self, state: str) -> float:
+        return self._weights.get(state, 1)
