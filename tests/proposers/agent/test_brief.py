@@ -10,6 +10,7 @@ from autocuda.core.git import Repository
 from autocuda.proposers.agent.brief import restored_brief, write_brief
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.options import amend
+from autocuda.proposers.agent.scheduler import Brief
 
 
 @pytest.mark.parametrize("letters", ["ab ", "漢字🙂 ", "{}%\n"])
@@ -32,8 +33,8 @@ def test_a_brief_stays_under_8_kb_and_keeps_every_section(letters, started):
     config, options = CampaignConfig.of(campaign), amend(None, {"goal": "g" * 1000})
     last = {"iteration": 9, "outcome": "done", "summary": letters * 500}
     history = replace(History.of(campaign), last_iteration=last, options=options)
-    for stall, draft in [(0, None), (2, None), (4, None), (5, 7)]:
-        brief = write_brief(config, replace(history, stall=stall), options, draft)
+    for dealt in [Brief("refine"), Brief("research"), Brief("draft"), Brief("draft", 7)]:
+        brief = write_brief(config, history, options, dealt)
         assert len(brief.encode()) < 8000
         assert options.goal in brief and "\n- 999. x" in brief
         for title in ("States", "The last iteration", "Kept", "Lessons", "Tried"):

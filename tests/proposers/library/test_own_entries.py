@@ -15,6 +15,7 @@ from autocuda.proposers.agent import loop, unaided
 from autocuda.proposers.agent.brief import MOST_BYTES, write_brief
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.options import amend
+from autocuda.proposers.agent.scheduler import Brief
 from autocuda.proposers.agent.stops import Stop
 from autocuda.proposers.library.catalogue import Catalogue
 from autocuda.proposers.library.offers import Offers, PassedOver
@@ -158,7 +159,7 @@ def test_an_agent_is_shown_the_most_relevant_and_may_only_read(started, stored):
         stored(f"far-{number}", title="Something " * 40, applies_to="Elsewhere.")
     stored("near", applies_to="A large answer.")
     config = config_of(started)
-    brief = write_brief(config, History.of(config.campaign), amend(None, {}), None)
+    brief = write_brief(config, History.of(config.campaign), amend(None, {}), Brief("refine"))
     assert "prints\n- near: Halve" in brief and "far-8" not in brief and len(brief) <= MOST_BYTES
     started.env = os.environ | {"AUTOCUDA_ITERATION": "1"}
     assert started.run("library", "show", "near")["files"]

@@ -95,7 +95,7 @@ class Shell:
             env = self._environment(command, copy)
             text = _apart_from_git(text, env)
             process = self.machine.start(text, folder, env, log, overlays=overlays)
-            with closing(process):
+            with closing(process), self.machine.giving_way(process):
                 code = process.wait(step.timeout)
             if code != 0:
                 raise self._exit_failure(step, code, log, copy)

@@ -9,13 +9,13 @@ import ctypes
 import json
 import os
 import struct
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from autocuda.core.files import write_atomically
+from autocuda.core.lock import FileLock
 from autocuda.core.paths import JOURNAL
 
 MOST_WATCHES = 50_000
@@ -23,7 +23,6 @@ MOST_WATCHES = 50_000
 # IN_ACCESS, and IN_CLOSE_NOWRITE for a file that is only mapped. With IN_ONESHOT a file's later
 # reads cost nothing, so the side that is watched is not slowed.
 _READ, _ONCE, _OVERFLOW = 0x1 | 0x10, 0x80000000, 0x4000
-_WRITING = threading.Lock()  # a batch builds its candidates at once
 _EVENT = struct.Struct("iI8x")  # the watch of a file adds no name
 
 
@@ -78,7 +77,7 @@ class Reads:
             self._note(benchmarks, Opened(files, watch.complete), first)
 
     def _note(self, benchmarks: list[str], seen: Opened, first: bool) -> None:
-        with _WRITING:
+        with FileLock(self._path.with_name(".opened.lock")):  # candidates are built side by side
             known = self._all()
             merged = dict(known)
             for name in benchmarks:

@@ -26,7 +26,7 @@ from autocuda.core.errors import Failure
 from autocuda.core.files import write_atomically
 from autocuda.core.git import GitError, Repository
 from autocuda.core.overlay import Overlay
-from autocuda.core.paths import FOLDER
+from autocuda.core.paths import AGENTS, FOLDER, agent_folder_around, campaign_folder_of
 from autocuda.gpu.device import Gpu
 from autocuda.project.layout import Layout
 from autocuda.project.sources import is_source, language
@@ -82,12 +82,13 @@ class Slot:
 
 
 class Slots:
-    def __init__(
-        self, repo: Repository, campaign_folder: Path, start: SlotSources, layout: Layout
-    ) -> None:
-        self.repo, self._start, self.campaign_folder = repo, start, campaign_folder
-        self.folder = campaign_folder / ".slots"
-        self.seed = Seed(repo, start, self.folder / "seed")
+    def __init__(self, repo: Repository, folder: Path, start: SlotSources, layout: Layout) -> None:
+        """In an agent's folder they are its own, and share the campaign's seed and servers."""
+        self.repo, self._start, self.folder = repo, start, folder / ".slots"
+        self.campaign_folder = campaign_folder = campaign_folder_of(folder)
+        self.are_an_agents = bool(agent_folder_around(self.folder))
+        self._common = campaign_folder / ".slots"
+        self.seed = Seed(repo, start, self._common / "seed")
         self._layout = layout
         self._outputs = campaign_folder / "outputs.json"
         self.usual_data = UsualData(campaign_folder)
@@ -136,7 +137,7 @@ class Slots:
 
     def shared(self, gpu: Gpu | None) -> Path:
         """The folder for what all versions have in common."""
-        folder = self.folder / f"shared-{gpu.arch if gpu else 'cpu'}-{__version__}"
+        folder = self._common / f"shared-{gpu.arch if gpu else 'cpu'}-{__version__}"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -283,12 +284,13 @@ class Slots:
         for home in self._homes():
             (home / "stamp.json").unlink(missing_ok=True)
         doomed = self.folder.glob("*") if seed_too else [*self._homes(), self.folder / "profile"]
-        for path in list(doomed):
+        for path in [*doomed, *self.campaign_folder.glob(f"{AGENTS}/*/.slots")]:
             remove_tree(path)
 
     def _sow(self, tree: str) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.folder.chmod(0o700)  # so that no copy is more readable than its source
+        for folder in (self.folder, self._common):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # so that no copy is more readable than its source
         self.seed.sow(tree)
         for home in self._homes():
             if not (self.seed.is_planted(home) and has_journal(home)):

@@ -7,27 +7,41 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from autocuda.campaign.backups import Backups
 from autocuda.campaign.env_files import EnvFiles
+from autocuda.campaign.message import commit_message
 from autocuda.campaign.private_layout import PrivateLayout
 from autocuda.campaign.secret_checks import require_none_added
 from autocuda.core.errors import Refusal
 from autocuda.core.files import OWNER_ONLY, write_atomically
 from autocuda.core.git import GitError, Repository
 from autocuda.core.lock import FileLock
-from autocuda.core.paths import FOLDER, LAYOUT_FILE, recipe_owner
+from autocuda.core.paths import (
+    AGENTS,
+    FOLDER,
+    LAYOUT_FILE,
+    WORKTREE,
+    agent_folder_around,
+    campaign_folder_of,
+    recipe_owner,
+)
 from autocuda.core.redaction import Secrets
-from autocuda.records.events import Judgement, TrialEvent
+from autocuda.records.events import Judgement, Origin, TrialEvent
 from autocuda.records.ledger import Ledger
+from autocuda.records.limits import KEPT
 from autocuda.records.stamp import Stamp
 
 BRANCH_PREFIX = "experiment/"
-WORKTREE = ".worktree"
 RUN_LOCK = "autocuda-run-"
+INTERRUPTED: Judgement = {
+    "status": "runtime_error",
+    "reason": "interrupted before a verdict; the working tree was left as it was",
+    "interrupted": True,
+}
 
 
 @dataclass
@@ -40,35 +54,44 @@ class Pending:
     paths: list[str]
     seen: str  # a tree that holds those paths as the working tree had them
     revert: bool
+    tree: str | None = None  # the candidate
+    origin: Origin = field(default_factory=Origin)
 
 
 class Campaign:
     """`home` is the user's checkout, which holds the ledger and the data that builds need.
 
     `repo` is where edits are made: the same, unless the campaign has a worktree of its own.
+    One of several agents has a worktree and a `folder` to itself, inside the `common` folder.
     """
 
-    def __init__(self, repo: Repository, tag: str) -> None:
-        self.home, self.tag = home_of(repo), tag
+    def __init__(self, repo: Repository, tag: str, agent_number: int | None = None) -> None:
+        self.home, self.tag, self.agent_number = home_of(repo), tag, agent_number
+        self.whole = self  # as against one agent's view of it
         self.branch = BRANCH_PREFIX + tag
         self.ref = f"refs/heads/{self.branch}"
-        self.folder = self.home.root / FOLDER / tag
+        self.common = self.home.root / FOLDER / tag
+        self.folder = self.common / AGENTS / str(agent_number) if agent_number else self.common
         self.worktree = self.folder.resolve() / WORKTREE
         self.repo = self.home
         if (self.worktree / ".git").exists():
             self.repo = repo if repo.root == self.worktree else Repository(self.worktree)
-        self.ledger = Ledger(self.folder, lambda: self.secrets)
-        self.env_files = EnvFiles(self.folder, self.home)
+        self.ledger = Ledger(self.common, lambda: self.secrets)
+        self.env_files = EnvFiles(self.common, self.home)
         self._secrets: dict[frozenset[bytes], Secrets] = {}  # by the versions of the `.env` files
-        self.backups = Backups(self.folder)
-        self.private_layout = PrivateLayout(self.folder, self.home.root)
+        self.backups = Backups(self.common)
+        self.private_layout = PrivateLayout(self.common, self.home.root)
         self.staging = self.folder / ".staging"
         self.scratch = self.folder / "scratch"  # the one place here where an agent may write
         self._pending = self.folder / "pending.json"
 
     @classmethod
     def current(cls, repo: Repository) -> Campaign | None:
-        """The campaign whose branch is checked out."""
+        """The campaign whose branch is checked out, or whose agent has this worktree."""
+        if (own := agent_folder_around(repo.root)) and own / WORKTREE == repo.root:
+            from autocuda.campaign.agents import AgentCampaign  # a subclass
+
+            return AgentCampaign(cls(repo, campaign_folder_of(own).name), int(own.name))
         branch = repo.branch() or ""
         campaign = cls(repo, branch.removeprefix(BRANCH_PREFIX))
         return campaign if branch == campaign.branch and campaign.ledger.path.exists() else None
@@ -76,7 +99,8 @@ class Campaign:
     @classmethod
     def find(cls, repo: Repository, tag: str | None = None) -> Campaign:
         """The named campaign, or the current one, or else the one that was last written to."""
-        if tag is None and (campaign := cls.current(repo)):
+        campaign = cls.current(repo) if tag is None or agent_folder_around(repo.root) else None
+        if campaign and tag in (None, campaign.tag):
             return campaign
         ledgers = sorted(
             (home_of(repo).root / FOLDER).glob("*/ledger.jsonl"), key=lambda p: p.stat().st_mtime
@@ -97,6 +121,10 @@ class Campaign:
         return cls(repo, tag or tags[-1])
 
     def trial_folder(self, number: int) -> Path:
+        return self.common / "trials" / f"{number:04}"
+
+    def logs_of(self, number: int) -> Path:
+        """While the trial is under way. An agent's is numbered for good only with its verdict."""
         return self.folder / "trials" / f"{number:04}"
 
     def patch_path(self, number: int) -> Path:
@@ -180,10 +208,21 @@ class Campaign:
         if self.is_driven():
             raise Refusal(f"`autocuda run` is driving {self.tag}. End it with `autocuda stop`.")
 
+    @property
+    def given(self) -> str | None:
+        """The working tree as the referee itself has edited it, which needs no saving."""
+        return None
+
+    def note_restored(self, trial: TrialEvent) -> None:
+        """Only an agent's campaign has a use for that."""
+
+    def is_checked_out(self) -> bool:
+        return self.repo.branch() == self.branch
+
     def require_open(self) -> None:
         """Refuses unless this campaign's branch is checked out, just as the referee left it."""
         summary, resume = self.ledger.summary(), f"`autocuda resume {self.tag}`"
-        if self.repo.branch() != self.branch:
+        if not self.is_checked_out():
             raise Refusal(f"{self.branch} is not checked out. Run {resume}, or `autocuda start`.")
         if self.repo.resolve("HEAD") != summary.head:
             raise Refusal(
@@ -200,6 +239,9 @@ class Campaign:
         else:
             self.backups.patch_path(pending.trial).unlink(missing_ok=True)
         write_atomically(self.patch_path(pending.trial), masked, OWNER_ONLY)
+        self._save(pending)
+
+    def _save(self, pending: Pending) -> None:
         saved = asdict(pending) | {"message": self.secrets.masked(pending.message)}
         write_atomically(self._pending, json.dumps(saved).encode())
 
@@ -219,6 +261,10 @@ class Campaign:
 
     def conclude(self, pending: Pending, verdict: Judgement) -> TrialEvent:
         """Appending the record is the moment of decision; what follows can be done again."""
+        if verdict["status"] in KEPT:
+            assert pending.tree
+            message = commit_message(trial_record(pending, verdict))
+            verdict = verdict | {"commit": self.commit(pending.tree, pending.base, message)}
         self._mask_logs(pending.trial)
         record = self.ledger.append(trial_record(pending, verdict))
         self._settle(pending, record)
@@ -238,23 +284,24 @@ class Campaign:
         self._clear_git_locks()
         last = self.ledger.summary().last
         if last["trial"] != pending.trial:
-            reason = "interrupted before a verdict; the working tree was left as it was"
-            verdict: Judgement = {"status": "runtime_error", "reason": reason, "interrupted": True}
-            last = self.ledger.append(trial_record(pending, verdict))
+            last = self.ledger.append(trial_record(pending, INTERRUPTED))
         self._settle(pending, last)
 
     def _settle(self, pending: Pending, record: TrialEvent) -> None:
-        kept, repo = record["commit"], self.repo
+        kept, repo = self._next_head(pending, record), self.repo
         if kept and repo.resolve(self.ref) == pending.base:
             why = f"autocuda: trial {pending.trial}"
             repo.run("update-ref", "-m", why, self.ref, kept, pending.base)
         head = kept or pending.base
         revert = pending.revert and not record.get("interrupted")
-        if (kept or revert) and repo.branch() == self.branch and repo.resolve("HEAD") == head:
+        if (kept or revert) and self.is_checked_out() and repo.resolve("HEAD") == head:
             self.put_back(pending, head)
             if kept:
                 self._merge_into_later_edits(pending, head)
         self._pending.unlink()
+
+    def _next_head(self, pending: Pending, record: TrialEvent) -> str | None:
+        return record["commit"]
 
     def _merge_into_later_edits(self, pending: Pending, head: str) -> None:
         """A file that lacks what was kept would undo it in the next trial. Conflicts are left."""
@@ -311,8 +358,9 @@ def home_of(repo: Repository) -> Repository:
         listed = [
             Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree ")
         ]
-        for home in [*repo.root.parents[2:3], *listed]:
-            own = home / FOLDER / repo.root.parent.name / WORKTREE
+        campaigns = campaign_folder_of(repo.root.parent).parent
+        for home in [campaigns.parent, *listed]:
+            own = home / FOLDER / repo.root.relative_to(campaigns)
             if own.resolve() == repo.root and (home / ".git").exists():
                 return Repository(home)
     return repo
@@ -327,7 +375,7 @@ def latest_layout(repo: Repository) -> bytes | None:
 
 
 def trial_record(pending: Pending, verdict: Judgement) -> TrialEvent:
-    return {
+    record: TrialEvent = {
         **Stamp(),
         "event": "trial",
         "trial": pending.trial,
@@ -344,8 +392,10 @@ def trial_record(pending: Pending, verdict: Judgement) -> TrialEvent:
         "notes": [],
         "base": pending.base,
         "files": pending.paths,
+        **pending.origin,
         **verdict,
     }
+    return record | {"tree": pending.tree} if pending.tree else record
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -98,6 +99,14 @@ def require_room(repo: Repository, base: str, tree: str) -> None:
         raise Refusal(
             f"The candidate would replace your untracked or ignored {name_some(sorted({*taken}))}. "
             "Move that away, and try again."
+        )
+
+
+def require_no_conflict(repo: Repository, tree: str) -> None:
+    if re.search(rb"^\+(<<<<<<< ours|>>>>>>> theirs)\r?$", repo.diff("HEAD", tree), re.M):
+        raise Refusal(
+            "The edit still has the marks of a conflict. Between `<<<<<<< ours` and "
+            "`>>>>>>> theirs`, write one text that keeps the gains of both sides."
         )
 
 

@@ -46,7 +46,7 @@ class BinariesJob(Job[Workspace, tuple[list[str], list[str]]]):
 def _built_files(config: CampaignConfig) -> tuple[list[Path], list[str]]:
     """For each benchmark, the profile's build if there is one, as only that has source lines."""
     campaign = config.campaign
-    repo, reads = campaign.repo, Reads(campaign.folder)
+    repo, reads = campaign.repo, Reads(campaign.common)
     tree = repo.tree_of(campaign.ledger.summary().head)
     homes = scratch_for(campaign.home, campaign).folder, campaign.folder
     slots = [

@@ -30,6 +30,7 @@ def commit_message(trial: TrialEvent) -> str:
         *binary_lines(trial, most=None),
         *recipe_lines(trial),
         "",
+        *([f"Autocuda-Merges: {trial['merges']}"] if "merges" in trial else []),
         f"Autocuda-Trial: {trial['trial']}",
         f"{STATUS_TRAILER}{trial['status']}",
     ]

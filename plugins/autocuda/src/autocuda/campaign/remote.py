@@ -8,6 +8,7 @@ from typing import Any
 
 from autocuda.campaign.campaign import Campaign, Pending
 from autocuda.campaign.config import CampaignConfig
+from autocuda.campaign.mirror import mirrors_git_dir
 from autocuda.core.errors import Refusal
 from autocuda.core.paths import CHECK_LOGS
 from autocuda.core.progress import Progress
@@ -17,7 +18,7 @@ from autocuda.executors.remote import SshExecutor
 from autocuda.executors.sync import Sync
 from autocuda.executors.wire import Message
 from autocuda.records.events import Event, SlotSources, TrialEvent, has_started
-from autocuda.records.limits import KEPT, Limits
+from autocuda.records.limits import GAINS, Limits
 from autocuda.referee.edit_rules import broken_rule
 
 
@@ -44,15 +45,13 @@ class MirroredProject:
     ) -> None:
         self._link, self._campaign, self._repo = link, campaign, campaign.repo
         self._sources, self._config = sources, config
-        self._sync = Sync(link.ssh, campaign.home, campaign.folder, sources)
+        self._sync = Sync(link.ssh, campaign.home, campaign.common, sources)
         self._pending: Pending | None = None
-        self._commit_made: str | None = None  # for the pending trial
         self.notes, self.trials = self._sync.notes, list[TrialEvent]()
         self.handlers: dict[str, Handler] = {
             "sync": self._send_files,
             "collect": self._collect,
             "begin": self._begin,
-            "commit": self._commit,
             "conclude": self._conclude,
             "append": self._append,
         }
@@ -72,6 +71,7 @@ class MirroredProject:
         return {
             "mirror": self._sync.mirror,
             "tag": campaign.tag,
+            "agent_number": campaign.agent_number,
             "root": str(campaign.home.root),
             "git_dir": str(repo.git_dir),
             "summary": summary and asdict(summary),
@@ -99,41 +99,43 @@ class MirroredProject:
 
     def _collect(self, asked: Message, _: bytes) -> tuple[None, bytes]:
         if asked["check_logs"]:
-            there, here = f"{self._sync.mirror}/.git/{CHECK_LOGS}", self._repo.git_dir / CHECK_LOGS
+            git_dir = f"{self._sync.mirror}/{mirrors_git_dir(self._campaign.agent_number)}"
+            there, here = f"{git_dir}/{CHECK_LOGS}", self._repo.git_dir / CHECK_LOGS
             self._link.ssh.pull(there, here, "--delete")
         if folder := self._job.output_folder:
             self._sync.download(self._campaign.folder / folder, "--exclude=*.partial")
         return None, b""
 
     def _begin(self, asked: Message, patch: bytes) -> tuple[None, bytes]:
-        pending, summary = Pending(**asked["pending"]), self._campaign.ledger.summary()
-        self._require(pending.trial == summary.trials and pending.base == summary.head)
-        self._pending, self._patch, self._commit_made = pending, patch, None
-        self._campaign.begin(pending, patch)
+        pending, campaign = Pending(**asked["pending"]), self._campaign
+        summary = campaign.ledger.summary()
+        self._require(bool(campaign.agent_number) or pending.trial == summary.trials)
+        self._require(pending.base == summary.head)
+        if not self._repo.resolve(f"{pending.tree}^{{tree}}"):  # it was made there
+            self._require(pending.tree == (patch and self._repo.apply(pending.base, patch)))
+        self._pending = pending
+        campaign.begin(pending, self._repo.diff(pending.base, str(pending.tree)))
         return None, b""
 
-    def _commit(self, asked: Message, _: bytes) -> tuple[None, bytes]:
-        """What is committed is the saved patch, and only if it keeps the layout's rules."""
-        assert self._config and self._pending
-        repo, base = self._repo, self._pending.base
-        tree = repo.apply(base, self._patch)
-        self._require(tree == asked["tree"])
-        self._require(not broken_rule(repo, self._config.layout, base, tree))
-        self._commit_made = self._campaign.commit(tree, base, asked["message"])
-        return None, repo.run("cat-file", "commit", self._commit_made)
+    def _conclude(self, asked: Message, _: bytes) -> tuple[Message, bytes]:
+        """What is committed is the saved patch, and only if it keeps the layout's rules.
 
-    def _conclude(self, asked: Message, _: bytes) -> tuple[TrialEvent, bytes]:
-        assert self._pending
-        verdict, made = asked["verdict"], self._commit_made
-        self._require(verdict.get("commit") == made and (verdict["status"] in KEPT) == bool(made))
-        logs = self._campaign.trial_folder(self._pending.trial)
-        self._sync.download(logs, "--delete", "--exclude=/change.patch")
+        The answer has the record, the summary after it, and the commit that is then the head.
+        """
+        pending, verdict, campaign = self._pending, asked["verdict"], self._campaign
+        assert self._config and pending and pending.tree
+        self._require(not verdict.keys() & {"commit", "version"})
+        if verdict["status"] in GAINS or verdict.get("states"):
+            layout = self._config.layout
+            self._require(not broken_rule(self._repo, layout, pending.base, pending.tree))
+        self._sync.download(campaign.logs_of(pending.trial), "--delete", "--exclude=/change.patch")
         if self._link.losses:
             verdict["notes"].append("the connection was lost, and it was judged afresh")
-        record = self._campaign.conclude(self._pending, verdict)
+        self.trials.append(campaign.conclude(pending, verdict))
         self._pending, self._link.losses = None, 0
-        self.trials.append(record)
-        return record, b""
+        summary = campaign.ledger.summary()
+        answer = {"record": self.trials[-1], "summary": asdict(summary)}
+        return answer, self._repo.run("cat-file", "commit", summary.head)
 
     def _append(self, asked: Message, _: bytes) -> tuple[Event, bytes]:
         """A search's own record. The worker knows nothing of the trials of earlier attempts."""

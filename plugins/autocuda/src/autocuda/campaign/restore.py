@@ -19,7 +19,10 @@ def restore(campaign: Campaign, number: int) -> Record:
     repo, trial = campaign.repo, campaign.trial(number)
     if not trial["files"]:
         raise Refusal(f"Trial {number} holds no edit. `autocuda log` lists the others.")
-    patch, paths = campaign.patch(number), trial["files"]
+    base, patch, paths = trial["base"], campaign.patch(number), trial["files"]
+    if "parent" in trial and (fork := repo.text("merge-base", "HEAD", base)) != base:
+        tree = repo.apply(base, patch)  # with the rest of its line
+        base, patch, paths = fork, repo.diff(fork, tree), repo.changed(fork, tree)
     if in_the_way := repo.changed("HEAD", repo.snapshot("HEAD", paths)):
         raise Refusal(
             f"Restoring would overwrite edits to {name_some(in_the_way)}. Judge them first with "
@@ -28,9 +31,10 @@ def restore(campaign: Campaign, number: int) -> Record:
     try:
         tree, merged = repo.apply("HEAD", patch, "--3way"), True
     except GitError:
-        tree = repo.apply(trial["base"], patch)
+        tree = repo.apply(base, patch)
         merged = set(paths).isdisjoint(repo.changed("HEAD", tree))  # the head has just that
     campaign.write_files(tree, paths, campaign.backups.folder / "before-restore")
+    campaign.note_restored(trial)
     _bring_back_hidden_lines(campaign, number, tree, paths)
     return {"trial": number, "files": paths, "merged": merged}
 

@@ -14,7 +14,7 @@ from autocuda.core.git import GitError
 from autocuda.core.machine import Machine
 from autocuda.core.paths import LAYOUT_FILE
 from autocuda.executors.job import Job
-from autocuda.executors.target import remote_of
+from autocuda.executors.target import names_a_card, remote_of
 from autocuda.gpu.device import choose_gpu, list_gpus
 from autocuda.gpu.roofline import ceilings_for
 from autocuda.records.events import ResumeEvent, StartEvent
@@ -52,12 +52,13 @@ def resume(campaign: Campaign, wanted_gpu: str | None) -> ResumeEvent:
         campaign.private_layout.save(campaign.layout_in(head))
     if remote != config.remote:
         notes.append(f"trials now run on {remote or 'this machine'}")
+    any_card = not names_a_card(wanted_gpu) if wanted_gpu else config.sitting.get("any_card", False)
     record: ResumeEvent = {
         "event": "resume",
         "tag": campaign.tag,
         "branch": campaign.branch,
         "commit": head,
-        "sitting": {"gpu": card, "remote": remote, "edited": edited},
+        "sitting": {"gpu": card, "remote": remote, "edited": edited, "any_card": any_card},
         "notes": notes,
     }
     return campaign.ledger.append(record)

@@ -27,7 +27,7 @@ from autocuda.core.errors import Failure, Refusal, name_some
 from autocuda.core.git import Repository
 from autocuda.core.paths import LAYOUT_FILE
 from autocuda.core.progress import Progress
-from autocuda.executors.target import remote_of
+from autocuda.executors.target import names_a_card, remote_of
 from autocuda.project.layout import Layout, parse_layout
 from autocuda.records.events import LayoutPin, SlotSources, StartEvent, TrialEvent
 from autocuda.records.figures import States
@@ -177,7 +177,12 @@ def _prove_baseline(
         "declared": declarations(layout.select(list(baseline.infos))),
         "limits": asdict(replace(request.limits, budget=request.budget or ample)),
         "benchmarks": {name: asdict(info) for name, info in baseline.infos.items()},
-        "sitting": {"gpu": proof.card, "remote": remote, "edited": edited},
+        "sitting": {
+            "gpu": proof.card,
+            "remote": remote,
+            "edited": edited,
+            "any_card": not names_a_card(request.gpu),
+        },
     }
     pending = Pending(0, "baseline", base, [], tree, revert=False)
     verdict, card_limits = baseline.verdict(commit), proof.card["limits"] if proof.card else None

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from autocuda.build.builder import Build
-from autocuda.campaign.campaign import Pending, trial_record
+from autocuda.campaign.campaign import Pending
 from autocuda.campaign.config import CampaignConfig, bandwidth_notes
-from autocuda.campaign.edits import require_room
+from autocuda.campaign.edits import require_no_conflict, require_room
 from autocuda.campaign.jobs import Workspace, executor_of
-from autocuda.campaign.message import commit_message
+from autocuda.campaign.repeats import Earlier, earlier_verdicts
 from autocuda.core.cores import cores
 from autocuda.core.errors import Failure, name_some
 from autocuda.core.paths import recipe_owner
@@ -21,7 +21,7 @@ from autocuda.core.progress import Progress
 from autocuda.executors.job import Job
 from autocuda.records.events import Judgement, RecipeChange, TrialEvent
 from autocuda.records.figures import States
-from autocuda.records.limits import KEPT, PROTECTED_FILES
+from autocuda.records.limits import GAINS, PROTECTED_FILES
 from autocuda.records.verdict import Verdict
 from autocuda.referee.evaluation import BrokenEditRule, build_ahead, evaluate
 from autocuda.referee.runner import BenchRunner
@@ -41,6 +41,7 @@ class Candidate:
     capture: str | None = None  # on which it must win first
     # The protected files that judge it and were changed along with it, each with its date.
     protected: dict[str, int] = field(default_factory=dict)
+    earlier: Earlier | None = None  # the ledger's verdict on the same code
 
 
 def judge(
@@ -55,10 +56,17 @@ def judge(
     With None, that is one for each core, up to 16. The caller holds the campaign's lock.
     `stands_by` keeps a server warm afterwards, which only delays a command that follows at once.
     """
+    campaign = config.campaign
+    known = earlier_verdicts(campaign) if campaign.agent_number or campaign.is_driven() else {}
     for candidate in candidates:
-        config.campaign.require_no_secret("HEAD", candidate.tree)
+        campaign.require_no_secret("HEAD", candidate.tree)
         if not candidate.in_working_tree:
-            require_room(config.campaign.repo, candidate.built_on or "HEAD", candidate.tree)
+            require_room(campaign.repo, candidate.built_on or "HEAD", candidate.tree)
+        elif campaign.agent_number:
+            require_no_conflict(campaign.repo, candidate.tree)
+        earlier = known.get(candidate.tree)
+        if earlier and earlier.answers(candidate.simplify, candidate.measure):
+            candidate.earlier = earlier
     trials = executor_of(config, progress).stream(TrialsJob(candidates, jobs, stands_by=stands_by))
     yield from islice(trials, len(candidates))  # a worker need not be waited for any longer
 
@@ -83,11 +91,11 @@ class TrialsJob(Job[Workspace, Iterator[TrialEvent]]):
         return self.run_with(workspace.config(), workspace.progress)
 
     def run_with(self, config: CampaignConfig, progress: Progress) -> Iterator[TrialEvent]:
-        ledger, carried = config.campaign.ledger, self.carried
+        carried = self.carried
         size = self.jobs or min(cores(), 16)
         with config.runner(progress) as runner:
             for first in range(0, len(self.candidates), size):
-                summary = ledger.summary()
+                summary = config.campaign.ledger.summary()
                 numbered = enumerate(self.candidates[first : first + size], summary.trials)
                 batch = [_Trial(config, candidate, number) for number, candidate in numbered]
                 incumbent = Build(runner.repo.tree_of(summary.head), batch[0].logs / "incumbent")
@@ -95,12 +103,13 @@ class TrialsJob(Job[Workspace, Iterator[TrialEvent]]):
                 if len(batch) > 1:
                     timed = any(t.candidate.measure or t.candidate.simplify for t in batch)
                     runner.progress = progress
-                    build_ahead(incumbent, [trial.build for trial in batch], runner, timed)
+                    new = [trial.build for trial in batch if not trial.candidate.earlier]
+                    build_ahead(incumbent, new, runner, timed)
                 for trial in batch:
                     if trial is not batch[0]:
                         trial.begin()
                     record = trial.conclude(incumbent, runner, progress, carried)
-                    if record["status"] in KEPT:
+                    if record["status"] in GAINS:
                         incumbent = trial.build
                     carried = _carried_on(carried, record)
                     if self.stands_by and trial.candidate is self.candidates[-1]:
@@ -118,14 +127,14 @@ def judge_here(config: CampaignConfig, candidate: Candidate, progress: Progress)
 
 
 def _carried_on(carried: list[str], trial: TrialEvent) -> list[str]:
-    return [] if trial["status"] in KEPT else [*carried, trial["message"].split("\n")[0]]
+    return [] if trial["status"] in GAINS else [*carried, trial["message"].split("\n")[0]]
 
 
 class _Trial:
     def __init__(self, config: CampaignConfig, candidate: Candidate, number: int) -> None:
         self.candidate, self._config, self._number = candidate, config, number
         self._campaign, self._repo = config.campaign, config.campaign.repo
-        self.logs = self._campaign.trial_folder(number)
+        self.logs = self._campaign.logs_of(number)
         shutil.rmtree(self.logs, ignore_errors=True)
         self.build = Build(candidate.tree, self.logs, watched=True)
 
@@ -145,19 +154,20 @@ class _Trial:
         if carried and self.candidate.cumulative:
             pending.message += "\n\n" + "\n".join(f"Includes: {idea}" for idea in carried)
         runner.progress = lambda doing: progress(f"trial {self._number}: {doing}")
+        turns = runner.shell.machine.turns
+        waited = turns.waited if turns else 0
         verdict = self._evaluate(incumbent, runner)
+        if turns:
+            runner.release_gpu()
+            verdict.seconds["queue"] = round(turns.waited - waited, 3)
         if verdict.tree != self.candidate.tree:
             self._save(verdict.tree)
         record = self._judgement(verdict)
-        record["seconds"] = verdict.seconds
-        if verdict.is_keep:
-            message = commit_message(trial_record(pending, record))
-            record["commit"] = campaign.commit(verdict.tree, pending.base, message)
         record["seconds"] = verdict.seconds | {"total": round(time.monotonic() - self._began, 3)}
         return campaign.conclude(pending, record)
 
     def _save(self, tree: str) -> None:
-        self._pending.paths = self._repo.changed(self._pending.base, tree)
+        self._pending.tree, self._pending.paths = tree, self._repo.changed(self._pending.base, tree)
         self._campaign.begin(self._pending, self._repo.diff(self._pending.base, tree))
 
     def _evaluate(self, incumbent: Build, runner: BenchRunner) -> Verdict:
@@ -171,6 +181,9 @@ class _Trial:
             if self._pending.paths and candidate.revert:
                 left += f"; {restore} the rest of the edit back"
             return rejected(f"{PROTECTED_FILES}{name_some(names)}. {left}")
+        if earlier := self._earlier():
+            environment = runner.environment()
+            return Verdict(self.build.tree, earlier.status, earlier.reason, environment=environment)
         verdict = evaluate(
             incumbent,
             self.build,
@@ -189,6 +202,10 @@ class _Trial:
             verdict.fail(Failure("rejected", reason))
         return verdict
 
+    def _earlier(self) -> Earlier | None:
+        earlier = None if self.candidate.protected else self.candidate.earlier
+        return earlier if earlier and earlier.base == self._pending.base else None
+
     def _judgement(self, verdict: Verdict) -> Judgement:
         """The keys with nothing to say are left out."""
         config, notes = self._config, self.candidate.notes + verdict.notes
@@ -205,6 +222,8 @@ class _Trial:
             record["interrupted"] = True
         if self.candidate.protected:
             record["protected"] = self.candidate.protected
+        if earlier := self._earlier():
+            record["repeats"] = earlier.trial
         if verdict.binary:
             record["binary"] = verdict.binary
         if verdict.hotspots:

@@ -5,10 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from autocuda.records.events import Event, TrialEvent
 from autocuda.records.limits import KEPT
 from autocuda.referee.estimate import weighted_mean
+
+
+class Carry(Enum):
+    """How a version that has advanced may reach the branch."""
+
+    MERGED = auto()  # its line's change, on top of the head
+    WHOLE = auto()  # in place of the head's design
+    BY_AN_AGENT = auto()
+    NOT_YET = auto()
 
 
 @dataclass(eq=False)
@@ -40,6 +50,22 @@ class Node:
         while not nodes[-1].is_kept and (parent := nodes[-1].parent):
             nodes.append(parent)
         return nodes[::-1]
+
+    @property
+    def is_rival(self) -> bool:
+        """Whether its line began with a loss, as a new design does, and not just too late."""
+        return not self.is_kept and self.line[1].record["status"] != "advanced"
+
+    def with_descendants(self) -> list[Node]:
+        nodes = [self]
+        for node in nodes:  # which grows meanwhile
+            nodes += node.children
+        return nodes
+
+    @property
+    def design(self) -> int | None:
+        """The trial that began its line, if that is a rival of the branch."""
+        return self.line[1].trial if self.is_rival else None
 
 
 class VersionTree:
@@ -83,6 +109,13 @@ class VersionTree:
     def lead(self, node: Node, over: Node) -> float:
         """The logarithm of its overall speed-up, from the verdicts between the two."""
         return weighted_mean(self.leads(node, over), self._weights)
+
+    def way_to_carry(self, node: Node, merges_cleanly: bool, min_gain: float) -> Carry:
+        if not node.is_rival:
+            return Carry.MERGED if merges_cleanly else Carry.BY_AN_AGENT
+        if merges_cleanly and self.lead(node, node.line[0]) > math.log1p(min_gain):
+            return Carry.MERGED
+        return Carry.WHOLE if self.lead(node, self.head) > math.log1p(min_gain) else Carry.NOT_YET
 
     @staticmethod
     def leads(node: Node, over: Node) -> dict[str, float]:

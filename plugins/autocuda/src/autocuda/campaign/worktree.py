@@ -10,6 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from autocuda.build.seed.copying import remove_tree
 from autocuda.campaign.campaign import Campaign
 from autocuda.core.checkout import is_entry
 from autocuda.core.errors import Refusal
@@ -43,6 +44,15 @@ def enter_worktree(campaign: Campaign) -> Campaign:
     return Campaign(home, campaign.tag)
 
 
+def add_agents_worktree(campaign: Campaign, commit: str) -> None:
+    _remove(campaign)
+    remove_tree(campaign.worktree)  # one that a kill left half made
+    try:
+        _git_worktree(campaign.home, "add", "--quiet", "--detach", str(campaign.worktree), commit)
+    except GitError as error:
+        raise Refusal(f"Git cannot make an agent's worktree: {error}. Mend that.") from None
+
+
 def leave_worktree(campaign: Campaign) -> Campaign:
     """Any file that no commit holds moves to a `left-*` folder beside the ledger."""
     if campaign.repo is campaign.home:
@@ -63,14 +73,10 @@ def leave_worktree(campaign: Campaign) -> Campaign:
 
 def _remove(campaign: Campaign) -> None:
     with suppress(GitError):
-        _git_worktree(campaign.home, "remove", "--force", str(campaign.worktree))
+        _git_worktree(campaign.home, "remove", "--force", "--force", str(campaign.worktree))
 
 
 def _git_worktree(home: Repository, *arguments: str) -> None:
     """One at a time: each reads git's list of worktrees, and fails on one that is half made."""
-    lock = FileLock(home.git_dir / "autocuda-worktrees")
-    lock.acquire()
-    try:
+    with FileLock(home.git_dir / "autocuda-worktrees"):
         home.run("worktree", *arguments)
-    finally:
-        lock.release()

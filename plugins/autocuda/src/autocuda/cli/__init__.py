@@ -2,8 +2,10 @@
 
 import gc
 import io
+import os
 import signal
 import sys
+from pathlib import Path
 
 import click
 
@@ -12,6 +14,7 @@ from autocuda.cli.groups import GroupedCommands, OnDemand
 from autocuda.cli.output import fail
 from autocuda.core.errors import Refusal
 from autocuda.core.git import GitError
+from autocuda.core.paths import agent_folder_around
 from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
 
 
@@ -21,6 +24,7 @@ from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
     commands=OnDemand(
         "capture ceilings discover gpu guide hotspots inspect library profile report results sass "
         "tune",
+        agents="brief plan",
         campaigns="check start finish resume",
         history="status log show note export",
         hooks="hook",
@@ -32,21 +36,40 @@ from autocuda.proposers.agent import AGENT_COMMANDS, in_iteration
     jobs={
         "Setting up": "demo doctor discover scaffold new check results gpu",
         "Running a campaign": "start trial restore library tune sass run stop finish resume",
+        "Working as one of several agents": "brief plan",
         "Finding what to try": "hotspots capture profile inspect dump ceilings suite guide",
         "Reading and sharing the results": "status log show note report export replay",
     },
 )
 @click.version_option(__version__, prog_name="autocuda")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Run as if in this folder.",
+)
 @click.pass_context
-def autocuda(context: click.Context) -> None:
+def autocuda(context: click.Context, folder: str | None) -> None:
     """A referee for CUDA optimisation: every commit on its branch is a proven speed-up.
 
     Exit codes: 0 done, whatever the verdict; 1 a check failed; 2 refused, and nothing changed.
     """
-    if in_iteration() and context.invoked_subcommand not in (*AGENT_COMMANDS, "hook"):
+    if folder:
+        os.chdir(folder)
+    is_an_agents = context.invoked_subcommand in (*AGENT_COMMANDS, "hook")
+    if in_iteration() and not is_an_agents:
         raise Refusal(
             f"`{context.invoked_subcommand}` is not for an agent under `autocuda run`, which owns "
             f"the campaign. It may use: {', '.join(AGENT_COMMANDS)}."
+        )
+    if (
+        not is_an_agents
+        and context.invoked_subcommand != "brief"
+        and agent_folder_around(Path.cwd())
+    ):
+        raise Refusal(
+            f"`{context.invoked_subcommand}` is not for an agent's worktree. Go to the checkout."
         )
 
 

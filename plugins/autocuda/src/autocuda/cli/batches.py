@@ -90,8 +90,8 @@ def run_batch(
     address, most = given.get("ray_address"), given.get("workers")
     cpus = min(len(members), most or max(1, (os.cpu_count() or 1) // 2))
     with claim_batch(root, members, request, given) as batch:
-        if address is None:
-            require_client(batch.options.agent)
+        for client in batch.options.clients if address is None else ():
+            require_client(client)
         with connect(address, cpus, batch.folder / "ray.log") as cluster:
             if address is not None:
                 cluster.require_of_every_node(probe_command(batch))

@@ -9,6 +9,7 @@ import click
 
 from autocuda.cli.output import emit, find_own_campaign, json_option, open_campaign, screen_for
 from autocuda.core.git import Repository
+from autocuda.core.paths import AGENTS
 from autocuda.records.limits import Limits
 from autocuda.report.verdicts import show_finish, show_trial
 
@@ -172,6 +173,10 @@ def finish(as_json: bool) -> int:
     """Prove what a merge would give, on every benchmark and the full tests, and offer it."""
     from autocuda.campaign.finish import finish
 
+    if ((own := find_own_campaign()).folder / AGENTS).exists():
+        from autocuda.proposers.agent.steps import settle_all
+
+        settle_all(own)
     with open_campaign() as campaign, screen_for(as_json) as screen:
         record = finish(campaign, screen.step)
     emit(as_json, record, show_finish(record))

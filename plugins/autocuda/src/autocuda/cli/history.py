@@ -20,8 +20,10 @@ from autocuda.cli.output import (
     tag_option,
 )
 from autocuda.core.errors import Failure
+from autocuda.core.paths import AGENTS
 from autocuda.proposers.agent import in_iteration
 from autocuda.records.events import NoteEvent
+from autocuda.records.runs import SUBAGENT
 from autocuda.report.spreadsheet import log_as_csv
 from autocuda.report.verdicts import show_log, show_status, show_trial
 
@@ -38,8 +40,17 @@ def _caught_up(tag: str | None) -> Campaign:
 @json_option
 def status(wait: bool, tag: str | None, as_json: bool) -> None:
     """Say where the campaign stands, with its latest notes and its last verdict."""
-    campaign = find_campaign(tag, wait)
-    found = status_of(campaign, campaign.catch_up(), campaign.is_driven() and not in_iteration())
+    own = find_campaign(tag, wait)
+    campaign, is_busy = own.whole, own.catch_up()
+    found = status_of(campaign, is_busy, campaign.is_driven() and not in_iteration())
+    found |= {"agents": [], "queue": []}
+    if (campaign.folder / AGENTS).exists():
+        from autocuda.proposers.agent.activity import agents_at_work, queue_of
+
+        agents = [
+            a for a in agents_at_work(campaign) if campaign.is_driven() or a["agent"] == SUBAGENT
+        ]
+        found |= {"agents": agents, "queue": queue_of(agents)}
     emit(as_json, found, show_status(found))
 
 
@@ -77,9 +88,10 @@ def show(number: int, tag: str | None, as_json: bool) -> None:
 @json_option
 def note(text: str, tag: str | None, as_json: bool) -> None:
     """Record a lesson for later. `status` shows the latest."""
-    campaign = find_campaign(tag)
+    campaign = find_campaign(tag).whole
     # Under a run, a trial is nearly always under way.
-    with campaign.locked(timeout=math.inf if campaign.is_driven() else 2):
+    is_shared = campaign.is_driven() or (campaign.folder / AGENTS).exists()
+    with campaign.locked(timeout=math.inf if is_shared else 2):
         record = campaign.ledger.append(NoteEvent(event="note", text=text))
     emit(as_json, record, "Noted.")
 

@@ -1,6 +1,7 @@
 """Answers Claude Code's hooks inside a campaign. The plugin's hooks/gate.py and `run` call it."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -30,15 +31,15 @@ def hook(loop: Path | None, as_json: bool) -> None:
 def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
     """Every tool call waits for this, so each branch imports only what it needs."""
     name, confined = event["hook_event_name"], in_iteration()
-    campaign = Campaign.current(Repository(Path.cwd()))
-    if not campaign or campaign.ledger.summary().finished:
+    own = Campaign.current(Repository(Path.cwd()))
+    if not own or (campaign := own.whole).ledger.summary().finished:
         return _deny("The campaign is no longer open here. End your turn." if confined else "")
     if loop:
         from autocuda.proposers.agent import keep_going
 
         keep_going.note_first_trial(campaign, loop)
     if name == "SessionStart":
-        text = _restored_brief(campaign, confined)
+        text = _restored_brief(own, confined)
         return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
     if name == "Stop" and loop:
         reason = keep_going.reason_to_go_on(campaign, loop)
@@ -49,10 +50,14 @@ def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
     if event["tool_name"] != "Bash":
         from autocuda.proposers.agent.guard import edit_objection
 
-        return _deny(edit_objection(campaign, call, folder, confined))
+        return _deny(edit_objection(own, call, folder, confined))
     if confined:
         return _deny(command_objection(call["command"]))
-    if loop and "autocuda trial" in call["command"] and keep_going.was_stopped(campaign, loop):
+    if (
+        loop
+        and re.search(r"autocuda (-C .*)?(trial|brief)", call["command"])
+        and keep_going.was_stopped(campaign, loop)
+    ):
         return _deny("The user ran `autocuda stop`. Say where things stand, and end your turn.")
     return {}
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,9 +14,10 @@ import click
 from autocuda.campaign.campaign import Campaign, exclusive
 from autocuda.core.errors import Failure, Refusal
 from autocuda.core.git import Repository
-from autocuda.core.progress import bars
+from autocuda.core.paths import agent_folder_around
+from autocuda.core.progress import Progress, bars
 from autocuda.core.text import printable
-from autocuda.proposers.agent import in_iteration
+from autocuda.proposers.agent import WORKTREE_VARIABLE, in_iteration
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 tag_option = click.option("--tag", help="A campaign other than the current or latest one.")
@@ -47,8 +49,15 @@ class Screen:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._display: Any = None
+        self._diary: Progress | None = None
+        if folder := agent_folder_around(Path.cwd()):
+            from autocuda.proposers.agent.activity import Diary
+
+            self._diary = Diary(folder)
 
     def step(self, doing: str) -> None:
+        if self._diary:
+            self._diary(doing)
         self._update(ticking=True, description=printable(doing))
 
     def bar(self, share: float, left: str) -> None:
@@ -81,6 +90,11 @@ class Screen:
         self.clear()
         click.echo(printable(text), err=self._as_json)
 
+    def close(self) -> None:
+        self.clear()
+        if self._diary:
+            self._diary("")
+
     def clear(self) -> None:
         if self._display is not None:
             self._display.stop()
@@ -97,7 +111,7 @@ def screen_for(as_json: bool) -> Iterator[Screen]:
     finally:
         bars.remove(screen.bar)
         _screens.remove(screen)
-        screen.clear()
+        screen.close()
 
 
 def find_campaign(tag: str | None = None, wait: bool = False) -> Campaign:
@@ -114,6 +128,8 @@ def find_own_campaign(tag: str | None = None) -> Campaign:
     campaign = find_campaign(tag)
     if not in_iteration():
         campaign.require_undriven()
+    if (own := os.environ.get(WORKTREE_VARIABLE)) and campaign.repo.root != Path(own):
+        raise Refusal(f"Run this from your own worktree, {own}.")
     if campaign.repo is not campaign.home and not Path.cwd().is_relative_to(campaign.worktree):
         if in_iteration():
             raise Refusal(f"Run this from the campaign's worktree, {campaign.worktree}.")

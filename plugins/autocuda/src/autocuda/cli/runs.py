@@ -14,13 +14,14 @@ from click.core import ParameterSource
 
 from autocuda.campaign.campaign import Campaign
 from autocuda.cli import amounts, batches
-from autocuda.cli.campaigns import axis_option, benchmark_option, gpu_option, merged_axes
+from autocuda.cli.campaigns import axis_option, benchmark_option, merged_axes
 from autocuda.cli.operators import language_option
 from autocuda.cli.output import Screen, emit, find_campaign, json_option, screen_for
 from autocuda.core.errors import Refusal
 from autocuda.core.git import Repository
 from autocuda.core.text import printable
 from autocuda.core.words import duration
+from autocuda.proposers.agent import MOST_AGENTS
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.options import DEFAULT_COST, DEFAULT_TOKENS, Budget, RunOptions
 from autocuda.records.ledger import Record
@@ -57,6 +58,36 @@ def _goal(text: str) -> str | None:
     return text or None
 
 
+def _agents(text: str) -> int:
+    if (number := int(amounts.count(text))) > MOST_AGENTS:
+        raise ValueError(f"there may be {MOST_AGENTS} at most.")
+    return number
+
+
+def _clients(text: str) -> list[str]:
+    named = text.split(",")
+    if text != NO_AGENT and any(each.partition(":")[0] not in REPORTS_COST for each in named):
+        raise ValueError(f"{text!r} is not one of {', '.join([*REPORTS_COST, NO_AGENT])}.")
+    return named
+
+
+def _as_options(given: Record) -> Record:
+    """The flags that may be repeated, as `RunOptions` has them."""
+    clients = [name for names in given.pop("agent", ()) for name in names]
+    models, cards = given.pop("model", ()), [c for g in given.pop("gpu", ()) for c in g.split(",")]
+    if NO_AGENT in clients and (len(clients) > 1 or given.get("agents")):
+        raise click.UsageError("`--agent none` goes with no other agent, and with no --agents.")
+    if models and (len(clients) > 1 or any(":" in name for name in clients)):
+        raise click.UsageError("Give each model with its client, as in --agent claude:MODEL.")
+    mix = [f"{(clients or [RunOptions.agent])[0]}:{model}" for model in models] or clients
+    if clients:
+        given["agent"], _, model = clients[0].partition(":")
+        models = models or ([model or None] if model or len(mix) > 1 else [])
+    given |= {"model": models[0]} if models else {}
+    given |= {"mix": mix} if len(mix) > 1 else {}
+    return given | {"gpu": cards[0], "cards": cards} if cards else given
+
+
 def _say(screen: Screen, text: str) -> None:
     with suppress(OSError):  # the terminal has gone, and the run has yet to end cleanly
         screen.say(text)
@@ -71,10 +102,14 @@ def _exit_code(run: RunResult) -> int:
 @click.command()
 @click.option(
     "--agent",
-    type=click.Choice([*REPORTS_COST, NO_AGENT]),
-    help="`none` uses only the library, tune and sass, and needs no key.  [default: claude]",
+    type=_clients,
+    multiple=True,
+    metavar="|".join([*REPORTS_COST, NO_AGENT]),
+    help="`none` uses only the library, tune and sass, and needs no key. With --agents, name "
+    "several to mix them, each as CLIENT or CLIENT:MODEL.  [default: claude]",
 )
-@click.option("--model", help="Passed to the agent's client.")
+@click.option("--model", multiple=True, help="Passed to the agent's client.")
+@_limit("--agents", _agents, "N", f"So many at once, up to {MOST_AGENTS}, each in a worktree.")
 @click.option("--goal", type=_goal, metavar="TEXT", help="Added to every brief.")
 @click.option("--web/--no-web", help="Let the agent search and read the web.")
 @click.option(
@@ -100,7 +135,7 @@ def _exit_code(run: RunResult) -> int:
     "--max-stall",
     amounts.count,
     "N",
-    f"Iterations in a row with no gain.  [default: {Budget.max_stall}]",
+    f"Iterations in a row with no gain.  [default: {Budget.max_stall}, or 4 for each agent]",
 )
 @_limit("--target-utilization", amounts.share, "PERCENT", "Of the roofline, for every state.")
 @_limit(
@@ -137,7 +172,12 @@ def _exit_code(run: RunResult) -> int:
 @click.option("--tag", help="The campaign to start or go on with.")
 @benchmark_option
 @axis_option
-@gpu_option
+@click.option(
+    "--gpu",
+    multiple=True,
+    help="The GPU's index or UUID. Or another machine: ssh://USER@HOST, or a Host of your SSH "
+    "config. With --agents, name several to spread the verdicts.",
+)
 @json_option
 @click.pass_context
 def run(
@@ -146,7 +186,6 @@ def run(
     tag: str | None,
     benchmark: tuple[list[str], ...],
     axis: tuple[tuple[str, list[str]], ...],
-    gpu: str | None,
     as_json: bool,
     **_: Any,
 ) -> int:
@@ -162,6 +201,7 @@ def run(
 
     source = context.get_parameter_source
     given = {k: v for k, v in context.params.items() if source(k) is ParameterSource.COMMANDLINE}
+    gpu = (given := _as_options(given)).get("gpu")
     if "language" in given and not given.get("op_dir"):
         raise click.UsageError("--language needs --op-dir.")
     request = StartRequest(

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from autocuda.cli import amounts
+from autocuda.cli.agents import following_head
 from autocuda.cli.capture import capture_option
 from autocuda.cli.output import emit, json_option, not_blank, open_campaign, screen_for
 from autocuda.cli.results import metric_from
@@ -165,7 +166,13 @@ def _in_a_campaign(as_json: bool, options: dict[str, Any]) -> dict[str, Any]:
         if options["dry_run"]:
             return plan_incumbent(config, kernel, screen.step)
         budget, message = options["budget"], options["message"]
-        return patch_incumbent(config, kernel, budget, message, screen.step, options["capture"])
+        with following_head(campaign, screen) as sequel:
+            found = patch_incumbent(
+                config, kernel, budget, message, screen.step, options["capture"]
+            )
+        for line in sequel.lines():
+            screen.say(line)
+        return found | sequel.keys()
 
 
 def _require_place_for(out: Path | None) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from autocuda.cli.agents import following_head
 from autocuda.cli.output import Screen, emit, json_option, not_blank, open_campaign, screen_for
 from autocuda.records.events import TrialEvent
 from autocuda.report.verdicts import show_trial
@@ -93,9 +94,12 @@ def trial(
             candidates = [propose_edit(config, "\n\n".join(messages), simplify, not no_revert)]
         for candidate in candidates:
             candidate.measure, candidate.capture = measure, capture
-        records = judge_aloud(config, candidates, screen, jobs)
-    if each or as_json:
-        emit(as_json, records if each else records[0], summary_of(records))
+        with following_head(campaign, screen) as sequel:
+            records = judge_aloud(config, candidates, screen, jobs)
+    lines = [*sequel.lines(), *([summary_of(records + sequel.trials)] if each else [])]
+    if lines or as_json:
+        last = {**records[-1], **sequel.keys()}
+        emit(as_json, [*records[:-1], last] if each else last, "\n".join(lines))
 
 
 @click.command()

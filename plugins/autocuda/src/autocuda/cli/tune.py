@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from autocuda.cli import amounts
+from autocuda.cli.agents import following_head
 from autocuda.cli.capture import capture_option
 from autocuda.cli.output import emit, json_option, not_blank, open_campaign, screen_for
 from autocuda.core.words import duration
@@ -80,8 +81,9 @@ def tune(only: tuple[str, ...], jobs: int | None, dry_run: bool, as_json: bool, 
             listing = list_spaces(config, options, words, screen.step)
             emit(as_json, listing, show_listing(listing))
             return 0
-        result = search(config, options, words, screen.step)
-    emit(as_json, result, show_tuning(result))
+        with following_head(campaign, screen) as sequel:
+            result = search(config, options, words, screen.step)
+    emit(as_json, {**result, **sequel.keys()}, "\n".join([show_tuning(result), *sequel.lines()]))
     return int(result["stop_reason"] == "failed")
 
 

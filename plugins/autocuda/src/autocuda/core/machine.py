@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from autocuda.core.lock import FileLock
+from autocuda.core.lock import FairLock
 from autocuda.core.overlay import Overlay
 from autocuda.core.process import Conversation, Process
+from autocuda.core.turns import Turns, card_file
 from autocuda.core.warm import Keeper, KeptProcess, idle_seconds
 
 Started = TypeVar("Started", bound=Conversation)
 
 
 class Machine:
-    def __init__(self) -> None:
+    def __init__(self, turns: Turns | None = None) -> None:
+        """With `turns`, it is one of several agents' commands that share a card."""
+        self.turns = turns
         self._running: set[Conversation] = set()
         self._halted = False
         self._lock = threading.Lock()
-        self._card: FileLock | None = None
+        self._card: FairLock | None = None
 
     def start(
         self,
@@ -53,7 +55,7 @@ class Machine:
 
     def stand_by(self, server: Path, env: Mapping[str, str], module: Path) -> None:
         """Once the card is free, a server loads this module and waits for the next command."""
-        if self._card and idle_seconds(whole := {**os.environ, **env}):
+        if self._card and not self.turns and idle_seconds(whole := {**os.environ, **env}):
             request = {"stand_by": str(module), "card": str(self._card.path)}
             with suppress(OSError):
                 Keeper(server, whole).send(request, []).close()
@@ -70,10 +72,18 @@ class Machine:
 
     def reserve(self, gpu: str | None, timeout: float) -> bool:
         """Takes the card with this UUID, or else the CPU. False if it stays busy."""
-        # A card is shared by every user and campaign on the machine, whatever their TMPDIR.
-        folder = Path("/tmp" if gpu else tempfile.gettempdir())
-        self._card = self._card or FileLock(folder / f"autocuda-{gpu or 'cpu'}.lock")
-        return self._card.acquire(timeout)
+        self._card = self._card or FairLock(card_file(gpu, "lock"))
+        with self.turns.waiting() if self.turns else nullcontext():
+            return self._card.acquire(timeout)
+
+    def timing(self) -> AbstractContextManager[None]:
+        """Other agents' builds stand still meanwhile."""
+        return self.turns.timing() if self.turns else nullcontext()
+
+    def giving_way(self, process: Process) -> AbstractContextManager[None]:
+        """It stands still while another agent's candidate is timed."""
+        has_card = self._card and self._card.descriptor is not None
+        return self.turns.giving_way(process) if self.turns and not has_card else nullcontext()
 
     def release(self) -> None:
         """Frees the card, once the commands that were started under the reservation are gone."""

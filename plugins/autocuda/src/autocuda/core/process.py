@@ -12,10 +12,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 from uuid import uuid4
 
 from autocuda.core.overlay import Namespace, Overlay
+
+if TYPE_CHECKING:
+    import psutil
 
 MARK = "AUTOCUDA_COMMAND_"
 MAX_LINE_BYTES = 1 << 20
@@ -83,6 +86,7 @@ class Process(Conversation):
         self._namespace = namespace = Namespace(overlays) if overlays else None
         self._cut_short = False
         self.seconds = 0.0
+        self.paused_seconds = 0.0  # which whoever pauses it keeps up to date
         mark, output = f"{MARK}{uuid4().hex}", log.open("wb", buffering=0)
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, "autocuda-watchdog", f"{mark}=1"],
@@ -116,9 +120,14 @@ class Process(Conversation):
 
     def wait(self, timeout: float) -> int:
         # Popen.wait(timeout) polls, which would add up to 50 ms to every command.
-        expired = threading.Event()
+        expired, ended = threading.Event(), threading.Event()
 
         def expire() -> None:
+            granted = 0.0
+            while (owed := self.paused_seconds - granted) > 0:
+                granted += owed
+                if ended.wait(owed):
+                    return
             expired.set()
             with _killing_descendants(self._child.pid):  # which may have dropped the mark
                 self.kill()
@@ -129,6 +138,7 @@ class Process(Conversation):
             code = self._child.wait()
             self.seconds = time.perf_counter() - self._began
         finally:
+            ended.set()
             timer.cancel()
         if expired.is_set():
             timer.join()
@@ -141,6 +151,22 @@ class Process(Conversation):
     def mount(self, overlays: Sequence[Overlay]) -> None:
         if self._namespace:
             self._namespace.mount(overlays)
+
+    def lower_priority(self, steps: int) -> None:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self._child.pid, os.nice(0) + steps)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """With all that it has started, also in other groups, as ninja's jobs are."""
+        self._signal_group(signal.SIGSTOP)
+        others = _descendants(self._child.pid)
+        _signal_all(others, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal_all(others, signal.SIGCONT)
+            self._signal_group(signal.SIGCONT)
 
     def has_ended(self) -> bool:
         return self._child.poll() is not None
@@ -155,12 +181,12 @@ class Process(Conversation):
 
     def kill(self) -> None:
         self._cut_short = True
-        self._kill_group()
+        self._signal_group(signal.SIGKILL)
 
     def close(self, wait: bool = True) -> None:
         # A command that ended by itself may leave a server behind on purpose, as sccache does.
         sweep = self._cut_short or self._child.returncode is None
-        self._kill_group()
+        self._signal_group(signal.SIGKILL)
         self.closed = True
         if wait:
             self._child.wait()
@@ -175,10 +201,10 @@ class Process(Conversation):
         if self._namespace:
             self._namespace.close()
 
-    def _kill_group(self) -> None:
+    def _signal_group(self, number: int) -> None:
         if not self.closed:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+                os.killpg(self._child.pid, number)
 
 
 class Copier:
@@ -223,12 +249,22 @@ class Copier:
 @contextmanager
 def _killing_descendants(pid: int) -> Iterator[None]:
     """Those that it has now are killed after the block, even if they are orphans by then."""
+    found = _descendants(pid)
+    yield
+    _signal_all(found, signal.SIGKILL)
+
+
+def _descendants(pid: int) -> list[psutil.Process]:
     import psutil  # few commands need it
 
-    found = []
     with suppress(psutil.Error):
-        found = psutil.Process(pid).children(recursive=True)
-    yield
-    for process in found:
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+def _signal_all(processes: list[psutil.Process], number: int) -> None:
+    import psutil
+
+    for process in processes:
         with suppress(psutil.Error):
-            process.kill()
+            process.send_signal(number)

@@ -44,7 +44,7 @@ class SshExecutor(Generic[Context]):
         return result.validate_python(dict(self._talk(job))["result"])
 
     def stream(self, job: Job[Context, Iterator[TrialEvent]]) -> Iterator[TrialEvent]:
-        return (value for kind, value in self._talk(job) if kind == "conclude")
+        return (value["record"] for kind, value in self._talk(job) if kind == "conclude")
 
     def _talk(self, job: Job[Context, Any]) -> Iterator[tuple[str, Any]]:
         project, began = self._project, time.monotonic()

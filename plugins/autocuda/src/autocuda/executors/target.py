@@ -57,3 +57,8 @@ def remote_of(gpu: str | None) -> str | None:
 
         return default_target()
     return None if gpu == HERE or _CARD.fullmatch(gpu) else gpu
+
+
+def names_a_card(gpu: str | None) -> bool:
+    """Whether `--gpu` names one, and not just a machine."""
+    return bool(gpu and (_CARD.fullmatch(gpu) or "?" in gpu))

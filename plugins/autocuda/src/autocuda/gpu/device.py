@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -165,6 +166,17 @@ def choose_gpu(wanted: str | None = None) -> Gpu | None:
         f"{gpu.uuid if gpu.uuid.startswith('MIG-') else gpu.index} ({gpu.name})" for gpu in gpus
     )
     raise Refusal(f"There is no {asked}. This machine has: {known}. Name one with --gpu.")
+
+
+def visible_gpus() -> list[Gpu]:
+    """All that CUDA may use."""
+    gpus = list_gpus()
+    if (visible := os.environ.get(_VISIBLE)) is None:
+        return gpus
+    entries = takewhile(
+        lambda entry: not re.fullmatch(r"|-\d+", entry), map(str.strip, visible.split(","))
+    )
+    return [gpu for entry in entries if (gpu := _visible_first(gpus, entry))]
 
 
 def _visible_first(gpus: list[Gpu], entry: str | None) -> Gpu | None:

@@ -9,6 +9,7 @@ Status = Literal[
     "baseline", "improved", "simplified", "advanced", "unchanged", "regressed", FailureStatus
 ]
 KEPT = ("baseline", "improved", "simplified")
+GAINS = (*KEPT, "advanced")  # after these, the next candidate builds on this one
 PROTECTED_FILES = "it changes protected files: "  # opens the reason for that rejection
 
 

@@ -1,6 +1,6 @@
 """Where something was measured."""
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 
 class Clocks(TypedDict):
@@ -37,6 +37,7 @@ class Sitting(TypedDict):
     gpu: CardRecord | None
     remote: str | None  # the `--gpu` that named another machine
     edited: list[str]  # the user's own uncommitted changes
+    any_card: NotRequired[bool]  # whether the user left the choice of the card open
 
 
 def card_uuid(sitting: Sitting) -> str | None:

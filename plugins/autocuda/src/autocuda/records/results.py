@@ -26,6 +26,19 @@ class RunStatus(TypedDict):
     detail: str | None
 
 
+class AgentStatus(TypedDict):
+    agent_number: int
+    iteration: int
+    agent: str
+    model: str | None
+    stage: str
+    version: int | None
+    focus: str | None
+    plan: str | None
+    doing: str
+    seconds: float  # for which it has been doing that
+
+
 class StatusResult(TypedDict):
     tag: str
     branch: str
@@ -48,6 +61,8 @@ class StatusResult(TypedDict):
     notes: list[str]
     finish_failed: str | None
     run: RunStatus
+    agents: NotRequired[list[AgentStatus]]  # these two only from the command
+    queue: NotRequired[list[int]]
     last: TrialEvent
     next: str
 

@@ -28,6 +28,7 @@ class RunEvent(Stamp):
     renewed: bool
     agents: NotRequired[int | None]
     mix: NotRequired[list[str]]  # each CLIENT or CLIENT:MODEL, where agents differ
+    cards: NotRequired[list[str]]  # each as `--gpu` names it
 
 
 class _IterationSoFar(TypedDict):
@@ -39,7 +40,7 @@ class _IterationSoFar(TypedDict):
     stage: str  # the kind of its brief
     agent_number: NotRequired[int]  # if it had a worktree of its own
     version: NotRequired[int]  # the trial that its brief was to continue or combine
-    focus: NotRequired[str]  # the state or hotspot that its brief named
+    focus: NotRequired[str]  # the hotspot or benchmark that its brief named
     outcome: str
     detail: str | None
     summary: str

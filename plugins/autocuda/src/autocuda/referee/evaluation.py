@@ -168,7 +168,7 @@ class _Evaluation:
                 runner.progress("validating")
                 for session, _ in self._open(names, spare=len(names) == 1):
                     session.validate(CANDIDATE)
-            with self._step("measure"):
+            with self._step("measure"), runner.shell.machine.timing():
                 return self._time(names)
 
     def _time(self, names: list[str]) -> Decision:

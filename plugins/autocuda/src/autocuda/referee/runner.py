@@ -24,6 +24,7 @@ from autocuda.core.futures import results_of
 from autocuda.core.git import Repository
 from autocuda.core.machine import Machine
 from autocuda.core.progress import Progress
+from autocuda.core.turns import WAITING, Turns
 from autocuda.core.warm import standing_by
 from autocuda.gpu.ceilings import NoCeilings, ceilings_of
 from autocuda.gpu.device import Gpu, environment_of, toolkit_version
@@ -66,7 +67,8 @@ class BenchRunner:
         self.benchmarks = benchmarks_of(start) if start else {}
         self.scoring = Scoring.of(self.benchmarks.values(), start["weights"] if start else {})
         self.slots = slots = Slots(repo, folder, sources, layout)
-        self.shell = Shell(Machine(), repo.root, gpu, layout.env, GpuWatch(gpu), slots.overlays)
+        machine = Machine(Turns(gpu.uuid if gpu else None) if slots.are_an_agents else None)
+        self.shell = Shell(machine, repo.root, gpu, layout.env, GpuWatch(gpu), slots.overlays)
         self.homes: set[Path] = set()  # of the slots that it has built in
         self.servers_home: Path | None = None  # where they were built apart
         self.reads = slots.reads()
@@ -124,7 +126,7 @@ class BenchRunner:
         self.original.version = self.original.version or trees[0]
         slots = self.slots.assign([*trees, trees[0]] if apart else trees)
         self.homes.update(slot.home for slot in slots)
-        can_open = len(benches) == 1 and benches[0].can_open_early()
+        can_open = len(names) == 1 and benches[0].can_open_early() and not self.shell.machine.turns
         builder = Builder(self.layout, self.shell, self.slots)
         self.progress("building")
         with ThreadPoolExecutor(len(builds) + 2) as pool:
@@ -258,7 +260,7 @@ class BenchRunner:
 
     def hold_gpu(self) -> None:
         if not self._take_gpu(0):
-            self.progress("waiting for another campaign's measurement to end")
+            self.progress(WAITING)
             self._take_gpu(float("inf"))
 
     def release_gpu(self) -> None:

@@ -47,7 +47,8 @@ def screen(
         session.warm_up([CANDIDATE, INCUMBENT], capture.info)
         sampler = runner.sampler([(session, capture.info)], "measuring", watched=True)
         test = SequentialTest(Rules(runner.limits), PAIRED_CHECKPOINTS.up_to(48))
-        decision = test.run(sampler, lambda: sampler)
+        with runner.shell.machine.timing():
+            decision = test.run(sampler, lambda: sampler)
     except Failure as failure:
         raise Failure(failure.status, f"{on_it}, {failure.reason}", failure.log) from None
     finally:

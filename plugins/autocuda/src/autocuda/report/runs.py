@@ -7,7 +7,8 @@ from autocuda.core.figures import speedup
 from autocuda.core.text import one_line
 from autocuda.core.words import clip, count, duration, money, tokens
 from autocuda.records.results import RunResult, RunTotals, Spending
-from autocuda.records.runs import NO_AGENT, BudgetRecord, IterationEvent, RunEvent
+from autocuda.records.runs import NO_AGENT, BudgetRecord, IterationEvent, IterationStep, RunEvent
+from autocuda.report.agents import brief_in_words
 from autocuda.report.verdicts import show_finish
 
 FAILURES = ("auth", "no_credit", "agent_error", "campaign_error")  # among the reasons to stop
@@ -32,11 +33,25 @@ def show_options(tag: str, options: RunEvent) -> str:
     if options["agent"] == NO_AGENT:
         return f"campaign {tag}: the library, tune and sass work in {where}, with no agent"
     until = f"the first of: {limits}" if limits else "`autocuda stop`"
+    if agents := options.get("agents"):
+        who = f"{count(agents, 'agent')} ({', '.join(options.get('mix') or [who])})"
+        return f"campaign {tag}: {one_line(who)}, each in a worktree\n  it stops at {until}"
     return f"campaign {tag}: {one_line(who)} works in {where}\n  it stops at {until}"
 
 
+def _opening(step: IterationStep | IterationEvent) -> str:
+    agent = f"  agent {step['agent_number']}" if "agent_number" in step else ""
+    return f"iteration {step['iteration']}{agent}"
+
+
+def show_assignment(step: IterationStep) -> str:
+    return (
+        f"{_opening(step)}  {brief_in_words(step['stage'], step.get('version'), step.get('focus'))}"
+    )
+
+
 def show_iteration(record: IterationEvent) -> str:
-    opening = f"iteration {record['iteration']}  {record['outcome']}"
+    opening = f"{_opening(record)}  {record['outcome']}"
     trials = f"{record['kept']} of {len(record['trials'])} kept"
     lines = [f"{opening}  {trials}  ({_spending(record)})"]
     lines += [f"  {clip(words, 300)}" for words in (record["detail"], record["summary"]) if words]

@@ -7,6 +7,7 @@ from autocuda.records.changes import binary_lines, recipe_lines
 from autocuda.records.events import TrialEvent
 from autocuda.records.figures import StateFigures, speedup_with_interval, state_table
 from autocuda.records.results import FinishResult, StatusResult
+from autocuda.report.agents import show_agents
 
 
 def show_trial(trial: TrialEvent, with_idea: bool = False) -> str:
@@ -14,6 +15,9 @@ def show_trial(trial: TrialEvent, with_idea: bool = False) -> str:
     parts = [f"trial {trial['trial']}", trial["status"]]
     if compared and trial["speedup"]:
         parts.append(speedup_with_interval(trial))
+    if "parent" in trial:
+        merged = f"trial {trial['merges']} merged " if "merges" in trial else ""
+        parts.append(f"{merged}on trial {trial['parent']}")
     if trial["commit"] or compared:
         parts.append(f"kept as {trial['commit'][:7]}" if trial["commit"] else "not kept")
     if steps := [f"{step} {s:.1f} s" for step, s in trial["seconds"].items() if step != "total"]:
@@ -71,6 +75,9 @@ def show_status(status: StatusResult) -> str:
         *_caveats(status),
         *_remarks(status["notes"]),
     ]
+    lines += show_agents(status.get("agents", []))
+    if queue := status.get("queue"):
+        lines.append(f"  queue, by agent: {', '.join(map(str, queue))}")
     if patched := status["with_recipes"]:
         commands = " and ".join(f"`{command}`" for command in patched["commands"])
         gain = f"the kept recipes make it about {speedup(patched['speedup'])}"

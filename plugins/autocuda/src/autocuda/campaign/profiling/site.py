@@ -30,7 +30,9 @@ from autocuda.referee.runner import BenchRunner
 
 def scratch_for(repo: Repository, campaign: Campaign | None) -> Campaign:
     """A folder with build slots, and no ledger: a trial's slots never see the profile's flags."""
-    return Campaign(repo, f"{campaign.tag}/.slots/profile" if campaign else ".profile")
+    if not campaign:
+        return Campaign(repo, ".profile")
+    return Campaign(repo, f"{campaign.folder.relative_to(campaign.common.parent)}/.slots/profile")
 
 
 class ProfileSite:
@@ -56,7 +58,7 @@ class ProfileSite:
     def version(self, name: str) -> tuple[str, str]:
         """The label and the tree of `edit`, `head` or a trial's number."""
         repo, config = self.repo, self.config
-        if name == "edit" and (not config or repo.branch() == config.campaign.branch):
+        if name == "edit" and (not config or config.campaign.is_checked_out()):
             edit = config.edit() if config else read_working_tree(repo, self.layout)
             if edit.tree != repo.tree_of(self.head):
                 return "working tree", edit.tree
@@ -99,7 +101,7 @@ class ProfileSite:
         slots = self._scratch.folder / ".slots"
         if self.config:
             sources: SlotSources = self.config.start
-            self._borrow_servers(self.config.campaign.folder / ".slots", slots)
+            self._borrow_servers(self.config.campaign.common / ".slots", slots)
         else:
             # Outside a campaign any file may have changed, so no build is kept.
             if mistakes := mismatches(self.repo, self.version("edit")[1], layout):

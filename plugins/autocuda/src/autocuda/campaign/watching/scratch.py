@@ -12,11 +12,10 @@ import yaml
 
 from autocuda.build.builder import Build
 from autocuda.build.seed.copying import remove_tree
-from autocuda.campaign.check import begin_checking
-from autocuda.campaign.check.probe import Findings
 from autocuda.campaign.edits import Edit
 from autocuda.campaign.jobs import Subject, Workspace
 from autocuda.core.errors import Refusal
+from autocuda.core.paths import CHECK_LOGS
 from autocuda.executors.job import Job, Result
 from autocuda.gpu.device import choose_gpu
 from autocuda.project.fields import Command
@@ -83,15 +82,20 @@ class BenchmarkJob(Job[Workspace, Result]):
             with scratch_runner(self.subject, workspace) as runner:
                 if not runner.layout.benchmarks[0].model:
                     require_gpu(self.subject.card)
-                return self._build_and_work(runner, [self.subject.tree])
+                return self._build_and_work(workspace, runner, [self.subject.tree])
         assert self.edit
         head = workspace.campaign.home.tree_of(workspace.campaign.ledger.summary().head)
         with workspace.config(self.edit).runner(workspace.progress) as runner:
             # Naming the head keeps its slot for the next trial.
-            return self._build_and_work(runner, list(dict.fromkeys([head, self.edit.tree])))
+            return self._build_and_work(
+                workspace, runner, list(dict.fromkeys([head, self.edit.tree]))
+            )
 
-    def _build_and_work(self, runner: BenchRunner, trees: list[str]) -> Result:
-        logs = begin_checking(runner, Findings()).logs
+    def _build_and_work(
+        self, workspace: Workspace, runner: BenchRunner, trees: list[str]
+    ) -> Result:
+        remove_tree(logs := workspace.campaign.repo.git_dir / CHECK_LOGS)
+        logs.mkdir()
         builds = [Build(tree, logs / str(number)) for number, tree in enumerate(trees)]
         runner.build(builds, [self.benchmark])
         found = self.work(runner, runner.layout.select([self.benchmark]).benchmarks[0], builds[-1])

@@ -3,12 +3,14 @@
 import os
 
 ITERATION_VARIABLE = "AUTOCUDA_ITERATION"
+WORKTREE_VARIABLE = "AUTOCUDA_WORKTREE"  # the agent's own, if there are several
+MOST_AGENTS = 64
 
 # All that an agent under `run` may ask for. None starts or ends a campaign, or changes its limits.
 AGENT_COMMANDS = (
     *("trial", "tune", "sass", "profile", "inspect", "dump", "guide", "restore", "status"),
     *("log", "show", "note", "results", "doctor", "ceilings", "hotspots", "capture"),
-    "library",
+    *("library", "plan"),
 )
 
 

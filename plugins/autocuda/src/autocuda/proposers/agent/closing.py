@@ -16,7 +16,7 @@ from autocuda.core.git import Repository
 from autocuda.core.progress import Progress
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History
-from autocuda.proposers.agent.steps import settle_step
+from autocuda.proposers.agent.steps import settle_all
 from autocuda.proposers.agent.stops import DONE, Stop, request_file, request_stop
 from autocuda.records.results import FinishResult, RunResult
 from autocuda.records.runs import StopEvent
@@ -27,6 +27,7 @@ def close(
     campaign: Campaign, stop: Stop, say: Callable[[str], None], progress: Progress
 ) -> Campaign:
     """The campaign stays open, so that a larger budget or a person can go on with it."""
+    settle_all(campaign)
     with campaign.locked(timeout=math.inf):
         campaign.ledger.append(StopEvent(event="stop", stop_reason=stop.reason, detail=stop.detail))
         try:
@@ -74,7 +75,7 @@ def stop_run(campaign: Campaign, at_once: bool, say: Callable[[str], None]) -> C
 
 def tidy(campaign: Campaign, stop: Stop, say: Callable[[str], None]) -> Campaign:
     """Ends a run that was killed, for that reason. The caller holds the run's lock."""
-    settle_step(campaign)
+    settle_all(campaign)
     if History.of(campaign).options and not campaign.ledger.summary().stop:
         return close(campaign, stop, say, say)
     if campaign.repo is not campaign.home:
@@ -88,7 +89,7 @@ def summary(campaign: Campaign) -> RunResult:
     history, summary = History.of(campaign), status(campaign, running=False)
     spent, page = history.spent, campaign.folder / "report.html"
     reason = summary["run"]["stop_reason"]
-    priced = history.options and REPORTS_COST.get(history.options.agent)
+    priced = history.options and any(map(REPORTS_COST.get, history.options.clients))
     return {
         "tag": summary["tag"],
         "branch": summary["branch"],

@@ -11,7 +11,7 @@ from autocuda.core.progress import Progress
 from autocuda.proposers.agent.client import own_command
 from autocuda.proposers.agent.closing import summary
 from autocuda.proposers.agent.history import History
-from autocuda.proposers.agent.steps import read_step
+from autocuda.proposers.agent.steps import every_place, read_step
 from autocuda.records.results import RunResult
 from autocuda.records.runs import NO_AGENT
 
@@ -52,7 +52,8 @@ def first_answer(
             deadline = time.monotonic() + _SECONDS_FOR_AN_ANSWER
         first = "the library is tried first; " if in_library else ""
         progress(f"{first}waiting for {'the run' if alone else 'the first answer of the model'}")
-        has_spent = step is not None and step["event"] == "iteration" and step["tokens"] > 0
+        steps = filter(None, map(read_step, every_place(campaign)))
+        has_spent = any(each["event"] == "iteration" and each["tokens"] for each in steps)
         answered = has_spent or History.of(campaign).spent.tokens > tokens
     ended = process.poll() is not None
     found = summary(Campaign(campaign.home, campaign.tag))

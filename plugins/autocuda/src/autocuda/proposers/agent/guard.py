@@ -8,7 +8,7 @@ from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.config import CampaignConfig
 from autocuda.core.errors import name_some
 from autocuda.core.filters import checked_out
-from autocuda.core.paths import FOLDER
+from autocuda.core.paths import AGENTS, FOLDER
 from autocuda.core.text import decode
 from autocuda.project.globs import matches
 from autocuda.records.ledger import Record
@@ -18,10 +18,15 @@ from autocuda.referee.edit_rules import broken_region_rule
 def edit_objection(campaign: Campaign, call: Record, folder: Path, confined: bool) -> str | None:
     """`call` is an editing tool's input. A `confined` agent may not write outside the project."""
     path = (folder / Path(call.get("file_path") or call["notebook_path"]).expanduser()).resolve()
+    if not confined and path.is_relative_to(agents := (campaign.common / AGENTS).resolve()):
+        number = (*path.relative_to(agents).parts, "")[0]  # a subagent's, in a session
+        campaign = (
+            Campaign(campaign.home, campaign.tag, int(number)) if number.isdecimal() else campaign
+        )
     root, scratch = campaign.repo.root, campaign.scratch
     if path.is_relative_to(scratch.resolve()) or not (confined or path.is_relative_to(root)):
         return None
-    layout = CampaignConfig.of(campaign).layout
+    layout = CampaignConfig.of(campaign.whole).layout
     name = str(path.relative_to(root)) if path.is_relative_to(root) else None
     records = [".git", f"{FOLDER}/{campaign.tag}"]  # which a pattern such as ** would take in
     if not name or matches(name, records) or not layout.is_editable(name):

@@ -6,23 +6,26 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Protocol
 
 from autocuda.campaign.campaign import Campaign, command_lock
 from autocuda.campaign.config import CampaignConfig
 from autocuda.core.process import Process
 from autocuda.core.text import decode
-from autocuda.core.words import clip, duration
+from autocuda.core.words import clip, duration, excerpt
 from autocuda.executors.pods.records import KEY_VARIABLE
-from autocuda.proposers.agent import ITERATION_VARIABLE
+from autocuda.proposers.agent import ITERATION_VARIABLE, WORKTREE_VARIABLE
 from autocuda.proposers.agent.client import LIMITED, Assignment, Tail, own_command
 from autocuda.proposers.agent.clients import client_named
 from autocuda.proposers.agent.options import RunOptions
+from autocuda.proposers.agent.steps import StepFile, iteration_folder, private_folder
 from autocuda.proposers.agent.stops import Stop
+from autocuda.records.runs import IterationStep
 from autocuda.report.runs import FAILURES
 
 POLL_SECONDS = 0.1
@@ -37,25 +40,44 @@ class Ending:
     stop: Stop | None = None
 
 
-def iteration_folder(campaign: Campaign, number: int) -> Path:
-    return campaign.folder / "iterations" / f"{number:04}"
+class AgentProcess(Protocol):
+    def has_ended(self) -> bool: ...
+
+    def interrupt(self, timeout: float) -> None: ...
+
+    def close(self) -> None: ...
 
 
-def private_folder(campaign: Campaign) -> Path:
-    return campaign.home.git_dir / f"autocuda-agent-{campaign.tag}"
+Launcher = Callable[[Campaign, str, Mapping[str, str], Path], AgentProcess]
+"""Starts a client's command line in the campaign's working tree, with further variables."""
+
+
+def launch_here(
+    locks: list[int], campaign: Campaign, command: str, variables: Mapping[str, str], log: Path
+) -> Process:
+    """The locks last until the agent is gone, even if this process is killed."""
+    env = {**os.environ, **variables}
+    env.pop("CLAUDECODE", None)  # with it, a client may refuse to run inside another
+    env.pop(KEY_VARIABLE, None)  # no command of an agent's needs it, and `env` would log it
+    return Process(command, campaign.repo.root, env, log, False, locks)
 
 
 class Iteration:
     def __init__(
-        self, config: CampaignConfig, options: RunOptions, number: int, dollars: float | None
+        self,
+        config: CampaignConfig,
+        options: RunOptions,
+        step: IterationStep,
+        dollars: float | None,
     ) -> None:
-        self.campaign, self.options = config.campaign, options
+        self.campaign, self._step, number = config.campaign, step, step["iteration"]
+        self.options = options = replace(options, agent=step["agent"], model=step["model"])
+        self.step_file = StepFile(self.campaign, step)
         self.folder = iteration_folder(self.campaign, number)
         if self.folder.exists():  # an attempt that did not count
             names = (self.folder.with_name(f"{self.folder.name}-attempt-{n}") for n in count(1))
             self.folder.rename(next(name for name in names if not name.exists()))
         self.folder.mkdir(parents=True)
-        self.campaign.scratch.mkdir(exist_ok=True)
 
         private = private_folder(self.campaign)
         shutil.rmtree(private, ignore_errors=True)
@@ -66,6 +88,8 @@ class Iteration:
         command.chmod(0o700)
         path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
         self._env = {"PATH": path, ITERATION_VARIABLE: str(number)}
+        if self.campaign.agent_number:
+            self._env[WORKTREE_VARIABLE] = str(self.campaign.worktree)
         if config.remote:  # the user's settings may keep these from a client's commands
             self._env |= {name: os.environ[name] for name in _FOR_SSH if name in os.environ}
         self.client = client_named(options.agent)(
@@ -73,17 +97,34 @@ class Iteration:
         )
         self._transcript = Tail(self.folder / "transcript.jsonl")
 
-    def run(self, brief: str, watch: Callable[[], Stop | None], run_lock: int) -> Ending:
-        """`watch` is called all along. A killed run's lock lasts until its agent is gone."""
+    def run(self, brief: str, must_stop: Callable[[], Stop | None], launch: Launcher) -> Ending:
+        """Its step on disk is kept up to date, and left for the caller to settle."""
+        file = self.step_file
+
+        def watch() -> Stop | None:
+            file.renew(self._so_far())
+            return must_stop()
+
+        ending = self._run(brief, watch, launch)
+        file.renew(self._so_far() | {"outcome": ending.outcome, "detail": ending.detail}, True)
+        return ending
+
+    def _so_far(self) -> IterationStep:
+        return {
+            **self._step,
+            "opening": excerpt(self.client.first_words, 2000),
+            "summary": excerpt(self.client.last_words, 2000),
+            "tokens": self.client.tokens,
+            "cost": self.client.cost,
+        }
+
+    def _run(self, brief: str, watch: Callable[[], Stop | None], launch: Launcher) -> Ending:
         (self.folder / "brief.md").write_text(brief, encoding="utf-8")
         arguments, variables = self.client.prepare()
         source, errors = (shlex.quote(str(self.folder / n)) for n in ("brief.md", "errors.log"))
         command = f"exec {shlex.join([self.client.find(), *arguments])} <{source} 2>{errors}"
-        env = os.environ | self._env | variables
-        env.pop("CLAUDECODE", None)  # with it, a client may refuse to run inside another
-        env.pop(KEY_VARIABLE, None)  # no command of an agent's needs it, and `env` would log it
         log = self.folder / "transcript.jsonl"
-        process = Process(command, self.campaign.repo.root, env, log, False, [run_lock])
+        process = launch(self.campaign, command, self._env | variables, log)
         referee = command_lock(self.campaign.repo)
         try:
             cut_short = self._supervise(process, watch, referee.acquire, referee.is_taken)
@@ -98,7 +139,7 @@ class Iteration:
 
     def _supervise(
         self,
-        process: Process,
+        process: AgentProcess,
         watch: Callable[[], Stop | None],
         bar_trials: Callable[[float], bool],
         is_judging: Callable[[], bool],
@@ -155,7 +196,8 @@ class Iteration:
         if cut_short:
             return cut_short
         if client.cost and client.cost >= (client.assignment.dollars or float("inf")):
-            return Ending("interrupted", "it spent what was left of --max-cost")
+            part = "its part" if self.options.agents else "what was left"
+            return Ending("interrupted", f"it spent {part} of --max-cost")
         return Ending("crashed", clip(trouble.words if trouble else self._last_error(), 300))
 
     def _last_error(self) -> str:

@@ -7,11 +7,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from autocuda.campaign.agents import AgentCampaign
 from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.status import status
 from autocuda.core.figures import speedup
 from autocuda.proposers.agent.history import History
-from autocuda.proposers.agent.options import Budget
+from autocuda.proposers.agent.options import Budget, usual_stall
 from autocuda.proposers.agent.stops import on_target, request_file
 from autocuda.records.ledger import Record
 
@@ -32,7 +33,9 @@ def reason_to_go_on(campaign: Campaign, loop_file: Path) -> str | None:
     loop, summary = _read(loop_file), status(campaign, running=campaign.catch_up())
     history = History.of(campaign)
     first = loop.get("first_trial", 0)
-    lost = (trial for trial in history.lost if trial["trial"] > max(history.last_gain, first))
+    since = max(history.scheduler.last_gain, first)
+    lost = (trial for each in history.lost.values() for trial in each if trial["trial"] > since)
+    agents = sum(agent.has_worktree for agent in AgentCampaign.all_of(campaign))
     ideas = len({trial["message"].rsplit(" (", 1)[0] for trial in lost})
     idle = loop.get("idle", 0) + 1 if loop.get("trials") == summary["trials"] else 0
     if (
@@ -45,7 +48,7 @@ def reason_to_go_on(campaign: Campaign, loop_file: Path) -> str | None:
         )
         or was_stopped(campaign, loop_file)
         or on_target(AT_THE_LIMIT, summary["states"])
-        or ideas >= MOST_LOSSES
+        or (history.stall >= usual_stall(agents) if agents else ideas >= MOST_LOSSES)
         or idle >= MOST_IDLE_REMINDERS
         or time.time() - loop["since"] > (Budget.max_time or 0)
     ):

@@ -25,9 +25,10 @@ from autocuda.project.layout import parse_layout
 from autocuda.proposers.agent import closing
 from autocuda.proposers.agent.clients import require_client
 from autocuda.proposers.agent.history import History
+from autocuda.proposers.agent.iteration import Launcher, launch_here
 from autocuda.proposers.agent.loop import AgentLoop
 from autocuda.proposers.agent.options import RunOptions, amend
-from autocuda.proposers.agent.steps import settle_step
+from autocuda.proposers.agent.steps import settle_all
 from autocuda.proposers.agent.stops import request_file, utilization
 from autocuda.records.figures import States
 from autocuda.records.ledger import Record
@@ -46,12 +47,16 @@ class Run:
     options: RunOptions
     lock: FileLock
 
-    def drive(self, say: Callable[[str], None], progress: Progress) -> RunResult:
+    def drive(
+        self, say: Callable[[str], None], progress: Progress, launcher: Launcher | None = None
+    ) -> RunResult:
         """Goes on until a stop holds, and returns the summary."""
         assert self.lock.descriptor is not None
         publish = partial(closing.publish, self.campaign, say, live=True)
         with heartbeat(default_page(self.campaign)):
-            stop = AgentLoop(self.campaign, self.options, self.lock.descriptor, say, publish).run()
+            lock = self.lock.descriptor
+            launcher = launcher or partial(launch_here, [lock])
+            stop = AgentLoop(self.campaign, self.options, lock, say, publish, launcher).run()
             return closing.summary(closing.close(self.campaign, stop, say, progress))
 
 
@@ -64,7 +69,8 @@ def claim(repo: Repository, request: StartRequest, flags: Record) -> Iterator[Ru
     campaign = _choose(home_of(repo), request)
     is_new = not campaign.ledger.path.exists()
     options = amend(None if is_new else History.of(campaign).options, flags)
-    require_client(options.agent)
+    for client in sorted(options.clients):
+        require_client(client)
     if not is_new:
         _require_same_campaign(campaign, request)
     elif request.benchmarks:
@@ -88,7 +94,7 @@ def launch(
     if not campaign.ledger.path.exists():
         request = replace(request, tag=campaign.tag, check_out=not options.worktree)
         campaign = _start(campaign.home, request, options, say, progress)
-    elif (cut_off := settle_step(campaign)) and cut_off["event"] == "iteration":
+    for cut_off in settle_all(campaign):
         say(show_iteration(cut_off))
     _require_limits(options, campaign.ledger.summary().states)
     campaign = _put_in_place(campaign, options, say)

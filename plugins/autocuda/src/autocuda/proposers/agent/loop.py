@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from autocuda.campaign.campaign import Campaign
+from autocuda.campaign.cards import sittings_for_agents
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.edits import require_no_edit
-from autocuda.campaign.restore import restore
 from autocuda.core.errors import Refusal
 from autocuda.core.text import decode
-from autocuda.core.words import duration, excerpt
+from autocuda.core.words import duration
 from autocuda.executors.remote import why_unreachable
 from autocuda.proposers.agent import unaided
-from autocuda.proposers.agent.brief import write_brief
+from autocuda.proposers.agent.assigning import assign
+from autocuda.proposers.agent.client import LIMITED
+from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History, Spent
-from autocuda.proposers.agent.iteration import POLL_SECONDS, Ending, Iteration
+from autocuda.proposers.agent.iteration import POLL_SECONDS, Ending, Iteration, Launcher
 from autocuda.proposers.agent.options import RunOptions
-from autocuda.proposers.agent.steps import PendingStep, read_step, save_step, settle_step
+from autocuda.proposers.agent.steps import StepFile, every_place, read_step, save_step, settle_step
 from autocuda.proposers.agent.stops import (
     DONE,
     Stop,
@@ -30,16 +33,26 @@ from autocuda.proposers.agent.stops import (
     request_file,
     requested,
 )
-from autocuda.records.runs import NO_AGENT, IterationEvent, IterationStep, LibraryEvent, WaitEvent
-from autocuda.report.runs import show_iteration
+from autocuda.records.machine import Sitting
+from autocuda.records.runs import NO_AGENT, LibraryEvent, WaitEvent
+from autocuda.report.runs import show_assignment, show_iteration
 from autocuda.report.verdicts import show_trial
 
 LONGEST_WAIT = 900.0
 MOST_FALSE_STARTS = 3  # in a row: the client is broken, and would burn every iteration
-_SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_BETWEEN_STARTS = 0.5  # or all would ask for the card, and the model, at once
+_SECONDS_BETWEEN_REPORTS = 5
+
+
+@dataclass(frozen=True)
+class _Running:
+    iteration: Iteration
+    ending: Future[Ending]
 
 
 class AgentLoop:
+    """Each iteration is watched by a thread of its own. All decisions are the main thread's."""
+
     def __init__(
         self,
         campaign: Campaign,
@@ -47,88 +60,183 @@ class AgentLoop:
         run_lock: int,
         say: Callable[[str], None],
         publish: Callable[[], object],
+        launcher: Launcher,
     ) -> None:
         self.campaign, self.options = campaign, options
-        self._run_lock, self._say, self._publish = run_lock, say, publish
-        self._history = History.of(campaign)
-        self._signal: Stop | None = None
-        self._lap = time.monotonic()  # the ledger accounts for the time up to here
-        self._saved: tuple[float, PendingStep | None] = 0.0, None
+        self._run_lock, self._say, self._launcher = run_lock, say, launcher
+        self._publish, self._published = publish, -math.inf
+        self._history, self._shown = History.of(campaign), campaign.ledger.summary().offset
+        self._numbers = [*range(1, options.agents + 1)] if options.agents else [None]
+        self._sittings: list[Sitting] = []
+        self._running: dict[int | None, _Running] = {}
+        self._ended: Stop | None = None  # by a signal, or by what waiting cannot mend
+        self._midway: Stop | None = None
+        self._own: StepFile | None = None  # the library's part, or a wait
+        self._wait: float | None = None  # when it ends
+        self._waits = self._false_starts = 0
+        self._next_start = 0.0
 
     def run(self) -> Stop:
-        waits, false_starts, has_begun = 0, 0, False
-        with noting_signals(self._note):
-            while not (stop := self._reason_to_stop()):
-                self._publish()
-                try:
-                    if away := self._machine_is_away():
-                        self._say(away)
-                        self._wait(waits, away)
-                        waits += 1
-                        continue
-                    if not has_begun:
-                        has_begun = True
-                        if stop := self._begin():
-                            return stop
-                        continue
-                    ending, record = self._iterate()
-                except Refusal as refusal:
-                    return self._refused(str(refusal).rstrip("."))
-                if ending.stop:
-                    return ending.stop
-                false_start = ending.outcome == "crashed" and not record["tokens"]
-                false_starts = false_starts + 1 if false_start else 0
-                if false_starts >= MOST_FALSE_STARTS and not self._reason_to_stop():
-                    return Stop("agent_error", f"it failed to start, repeatedly: {ending.detail}")
-                waits = 0 if record["tokens"] else waits
-                if ending.outcome == "limited":
-                    self._wait(waits, ending.detail)
-                    waits += 1
+        with noting_signals(self._note), ThreadPoolExecutor(len(self._numbers)) as pool:
+            try:
+                while not (stop := self._reason_to_stop()) or self._running:
+                    try:
+                        self._turn(pool, may_start=not stop)
+                    except Refusal as refusal:
+                        self._refused(str(refusal).rstrip("."))
+            finally:
+                self._midway = Stop("campaign_error", "the run itself failed", at_once=True)
+        self._end_wait()
         return stop
 
-    def _machine_is_away(self) -> str | None:
-        """An agent would be paid for edits that cannot be judged."""
-        remote = self.campaign.ledger.summary().sitting["remote"]
-        return why_unreachable(remote) if remote else None
-
-    def _refused(self, why: str) -> Stop:
-        if step := read_step(self.campaign):
-            step["detail"] = why
-            if step["event"] == "iteration":
-                step["outcome"] = "refused"
-            self._save(step)
-            self._settle()
-        return Stop("campaign_error", why)
+    def _turn(self, pool: ThreadPoolExecutor, may_start: bool) -> None:
+        self._midway = self._must_stop_midway()
+        self._show_verdicts()
+        if self._wait and (self._midway or time.monotonic() >= self._wait):
+            self._end_wait()
+        elif self._own:
+            self._own.renew()
+        if ended := [number for number, each in self._running.items() if each.ending.done()]:
+            self._conclude(self._running.pop(ended[0]))
+        elif not (may_start and self._start_one(pool)):
+            time.sleep(POLL_SECONDS)
 
     def _reason_to_stop(self) -> Stop | None:
-        budget, states = self.options.limits, self.campaign.ledger.summary().states
+        """To start no more. Iterations under way count towards their limit."""
+        budget, spent = self.options.limits, self._spent()
+        spent.iterations += len(self._running)
+        states = self.campaign.ledger.summary().states if budget.target_utilization else {}
         return (
-            self._signal
+            self._ended
             or requested(request_file(self.campaign))
             or on_target(budget.target_utilization, states)
-            or over_budget(budget, self._spent(), self._history.stall)
+            or over_budget(budget, spent, self._history.stall)
         )
 
-    def _spent(self, tokens: int = 0) -> Spent:
-        spent = self._history.spent
-        seconds = spent.seconds + time.monotonic() - self._lap
-        return replace(spent, seconds=seconds, tokens=spent.tokens + tokens)
+    def _must_stop_midway(self) -> Stop | None:
+        stops = (
+            self._ended,
+            self._left_branch() if self._sittings else None,
+            requested(request_file(self.campaign)),
+            over_budget(replace(self.options.limits, max_iterations=None), self._spent()),
+        )
+        return max(filter(None, stops), key=lambda stop: stop.at_once, default=None)
 
-    def _ready(self) -> CampaignConfig:
+    def _spent(self) -> Spent:
+        history, iterations = self._history, [each.iteration for each in self._running.values()]
+        tokens, seconds = sum(each.client.tokens for each in iterations), history.spent.seconds
+        if steps := [each.step_file for each in iterations] + ([self._own] if self._own else []):
+            first = min(steps, key=lambda step: step.began)
+            seconds = history.seconds_before(first.began) + first.seconds
+        return replace(history.spent, seconds=seconds, tokens=history.spent.tokens + tokens)
+
+    def _start_one(self, pool: ThreadPoolExecutor) -> bool:
+        """Returns whether it did anything."""
+        free = [number for number in self._numbers if number not in self._running]
+        troubles = (each.iteration.client.trouble for each in self._running.values())
+        if not free or self._wait or any(each and each.kind == LIMITED for each in troubles):
+            return False
+        if self._running and (time.monotonic() < self._next_start or self._dollars(free) == 0):
+            return False
+        if not self._running or time.monotonic() > self._published + _SECONDS_BETWEEN_REPORTS:
+            self._publish()
+            self._published = time.monotonic()
+        number, own = free[0], self.campaign.ledger.summary().sitting
+        sitting = (
+            self._sittings[((number or 1) - 1) % len(self._sittings)] if self._sittings else own
+        )
+        # An agent would be paid for edits that cannot be judged.
+        if away := sitting["remote"] and why_unreachable(sitting["remote"]):
+            self._say(away)
+            self._begin_wait(away)
+        elif not self._sittings:
+            self._begin()
+        else:
+            self._iterate(pool, number, sitting, self._dollars(free))
+        return True
+
+    def _dollars(self, free: list[int | None] | list[int]) -> float | None:
+        """The next agent's part of what is neither spent nor promised to those at work."""
+        limit, history = self.options.budget.max_cost, self._history
+        if not limit or not REPORTS_COST[self.options.client_of(free[0])[0]]:
+            return None
+        promised = (
+            each.iteration.client.assignment.dollars or 0 for each in self._running.values()
+        )
+        left, enough = max(0, limit - history.spent.cost - sum(promised)), 2 * history.usual_cost
+        paying = sum(REPORTS_COST[self.options.client_of(number)[0]] for number in free)
+        if self._running and left < max(enough, limit / 1000):
+            return 0
+        return max(left / paying, min(left, enough))
+
+    def _iterate(
+        self, pool: ThreadPoolExecutor, number: int | None, sitting: Sitting, dollars: float | None
+    ) -> None:
+        with self.campaign.locked(timeout=math.inf):
+            self._require_ready()
+            task = None if number else assign(self.campaign, self.options)
+        task = task or assign(self.campaign, self.options, number, sitting)
+        self._say(show_assignment(task.step))
+        iteration = Iteration(task.config, self.options, task.step, dollars)
+        ending = pool.submit(iteration.run, task.brief, lambda: self._midway, self._launcher)
+        self._running[number] = _Running(iteration, ending)
+        gap = self.options.retry_wait / 4 if self._waits else _SECONDS_BETWEEN_STARTS
+        self._next_start = time.monotonic() + gap
+
+    def _conclude(self, running: _Running) -> None:
+        ending = running.ending.result()
+        record = settle_step(running.iteration.campaign)
+        assert record and record["event"] == "iteration"
+        self._history = History.of(self.campaign)
+        self._show_verdicts()
+        self._say(show_iteration(record))
+        is_false_start = ending.outcome == "crashed" and not record["tokens"]
+        self._false_starts = self._false_starts + 1 if is_false_start else 0
+        if ending.stop and not ending.stop.is_limit:
+            self._ended = self._ended or ending.stop
+        elif self._false_starts >= MOST_FALSE_STARTS and not self._reason_to_stop():
+            self._ended = Stop("agent_error", f"it failed to start, repeatedly: {ending.detail}")
+        if not self._wait:
+            self._waits = 0 if record["tokens"] else self._waits
+            if ending.outcome == "limited" and not ending.stop:
+                self._begin_wait(ending.detail)
+
+    def _refused(self, why: str) -> None:
+        self._ended = self._ended or Stop("campaign_error", why)
+        self._end_wait()
+        self._own = None
+        for place in every_place(self.campaign):
+            if place.agent_number not in self._running and (step := read_step(place)):
+                step["detail"] = why
+                if step["event"] == "iteration":
+                    step["outcome"] = "refused"
+                save_step(place, step)
+                settle_step(place)
+        self._history = History.of(self.campaign)
+
+    def _require_ready(self) -> None:
         """The caller holds the campaign's lock."""
         self.campaign.require_open()
         config = CampaignConfig.of(self.campaign)
         config.require_inputs_unchanged()
-        require_no_edit(config.edit(), "A run needs the working tree to itself")
-        return config
+        if not (self.options.agents and self._sittings):
+            require_no_edit(config.edit(), "A run needs the working tree to itself")
 
-    def _begin(self) -> Stop | None:
+    def _begin(self) -> None:
         """Does what needs no agent. A failure there ends only a run that has none."""
         campaign, alone = self.campaign, self.options.agent == NO_AGENT
+        with campaign.locked(timeout=math.inf):
+            self._require_ready()
+            config = CampaignConfig.of(campaign)
+            spread = self.options.agents and not alone
+            cards = self.options.cards
+            self._sittings = (
+                sittings_for_agents(config, cards, self._say) if spread else [config.sitting]
+            )
         names, last = unaided.entries_for(campaign, self._say), self._history.library
         is_done = last and last["commit"] == campaign.ledger.summary().head
         if not alone and names <= {*(last["entries"] if last and is_done else ())}:
-            return None
+            return
         step: LibraryEvent = {
             "event": "library",
             "began": time.time_ns(),
@@ -137,140 +245,55 @@ class AgentLoop:
             "detail": "the run itself was cut off",
             "seconds": 0,
         }
-        with campaign.locked(timeout=math.inf):
-            self._ready()
-            self._save(step)
+        file = self._own = StepFile(campaign, step)
 
         def watch() -> Stop | None:
-            self._save(step)
-            return self._left_branch() or self._must_stop_midway()
+            file.renew()
+            return self._must_stop_midway()
 
         stop, failure = unaided.supervise(campaign, alone, self._run_lock, watch, self._say)
         head = None if stop or failure else campaign.ledger.summary().head
-        self._save(step | {"commit": head, "detail": stop.detail if stop else failure}, always=True)
-        self._settle()
-        if stop or not alone:
-            if failure and not stop:
-                self._say(f"note: the library was not tried to its end: {failure}")
-            return stop
-        if failure:
-            return Stop("campaign_error", failure)
-        return self._reason_to_stop() or Stop(DONE, "it did all that needs no agent")
+        self._settle(step | {"commit": head, "detail": stop.detail if stop else failure})
+        self._shown = campaign.ledger.summary().offset
+        if stop or alone:
+            done = self._reason_to_stop() or Stop(DONE, "it did all that needs no agent")
+            self._ended = stop or (Stop("campaign_error", failure) if failure else done)
+        elif failure:
+            self._say(f"note: the library was not tried to its end: {failure}")
 
-    def _iterate(self) -> tuple[Ending, IterationEvent]:
-        campaign, history, options = self.campaign, self._history, self.options
-        with campaign.locked(timeout=math.inf):
-            config = self._ready()
-            step = self._new_step()
-            self._save(step)
-            draft = self._restore_draft(config)
-        self._say(f"iteration {history.number}  {history.stage}")
-        limit = options.budget.max_cost
-        iteration = Iteration(config, options, history.number, limit and limit - history.spent.cost)
-        client, verdicts = iteration.client, self._verdicts(campaign.ledger.summary().offset)
-
-        def so_far() -> IterationStep:
-            return {
-                **step,
-                "opening": excerpt(client.first_words, 2000),
-                "summary": excerpt(client.last_words, 2000),
-                "tokens": client.tokens,
-                "cost": client.cost,
-            }
-
-        def watch() -> Stop | None:
-            self._save(so_far())
-            next(verdicts)
-            return self._left_branch() or self._must_stop_midway(client.tokens)
-
-        ending = iteration.run(write_brief(config, history, options, draft), watch, self._run_lock)
-        next(verdicts)
-        self._save(so_far() | {"outcome": ending.outcome, "detail": ending.detail}, always=True)
-        record = self._settle()
-        assert record and record["event"] == "iteration"
-        self._say(show_iteration(record))
-        return ending, record
-
-    def _new_step(self) -> IterationStep:
-        return {
-            "event": "iteration",
-            "began": time.time_ns(),
-            "iteration": self._history.number,
-            "agent": self.options.agent,
-            "model": self.options.model,
-            "stage": self._history.stage,
-            "first_trial": self.campaign.ledger.summary().trials,
-            "outcome": "interrupted",
-            "detail": "the run itself was cut off",
-            "opening": "",
-            "summary": "",
-            "tokens": 0,
-            "cost": None,
-            "cost_estimated": False,
-            "seconds": 0,
-        }
-
-    def _restore_draft(self, config: CampaignConfig) -> int | None:
-        draft = self._history.draft
-        if not (draft and draft["files"] and all(map(config.layout.is_editable, draft["files"]))):
-            return None
-        restore(self.campaign, draft["trial"])
-        return draft["trial"]
-
-    def _verdicts(self, offset: int) -> Iterator[None]:
-        """Each step prints the trials that have ended since the last."""
-        while True:
-            for end, record in self.campaign.ledger.since(offset):
-                offset = end
-                if record["event"] == "trial":
-                    lines = show_trial(record, with_idea=True).split("\n")[:3]
-                    self._say("\n".join(f"  {line}" for line in lines))
-            yield
-
-    def _must_stop_midway(self, tokens: int = 0) -> Stop | None:
-        stops = (
-            self._signal,
-            requested(request_file(self.campaign)),
-            over_budget(self.options.limits, self._spent(tokens)),
-        )
-        return max(filter(None, stops), key=lambda stop: stop.at_once, default=None)
+    def _show_verdicts(self) -> None:
+        for self._shown, record in self.campaign.ledger.since(self._shown):  # noqa: B020
+            if record["event"] == "trial" and not record.get("unjudged"):
+                lines = show_trial(record, with_idea=True).split("\n")[:3]
+                self._say("\n".join(f"  {line}" for line in lines))
 
     def _left_branch(self) -> Stop | None:
-        """The agent would go on to edit the user's own branch."""
+        """A lone agent would go on to edit the user's own branch."""
         head = decode((self.campaign.repo.git_dir / "HEAD").read_bytes()).strip()
-        if (
-            head == f"ref: {self.campaign.ref}"
-            or self.campaign.repo.branch() == self.campaign.branch
-        ):
+        if head == f"ref: {self.campaign.ref}" or self.campaign.is_checked_out():
             return None
         detail = f"{self.campaign.branch} is no longer checked out. With --worktree, it need not be"
         return Stop("campaign_error", detail, at_once=True)
 
-    def _wait(self, earlier: int, why: str | None) -> None:
+    def _begin_wait(self, why: str | None) -> None:
+        """No agent starts meanwhile, and those at work get no answer from `autocuda trial`."""
         first = self.options.retry_wait
-        seconds = min(first * 2 ** min(earlier, 20), max(LONGEST_WAIT, first))
+        seconds = min(first * 2 ** min(self._waits, 20), max(LONGEST_WAIT, first))
         self._say(f"waiting {duration(seconds)} before the next attempt")
         step: WaitEvent = {"event": "wait", "began": time.time_ns(), "detail": why, "seconds": 0}
-        until = time.monotonic() + seconds
-        while time.monotonic() < until and not self._must_stop_midway():
-            self._save(step)
-            time.sleep(POLL_SECONDS)
-        self._save(step, always=True)
-        self._settle()
+        self._own, self._wait = StepFile(self.campaign, step), time.monotonic() + seconds
+        self._waits += 1
 
-    def _save(self, step: PendingStep, always: bool = False) -> None:
-        now, (then, saved) = time.monotonic(), self._saved
-        if always or step != saved or now - then > _SECONDS_BETWEEN_SAVES:
-            timed = step.copy()
-            timed["seconds"] = round(now - self._lap, 3)
-            save_step(self.campaign, timed)
-            self._saved = now, step
+    def _end_wait(self) -> None:
+        if self._wait:
+            self._settle()
 
-    def _settle(self) -> IterationEvent | LibraryEvent | WaitEvent | None:
-        if record := settle_step(self.campaign):
-            self._lap += record["seconds"]
-            self._history = History.of(self.campaign)
-        return record
+    def _settle(self, step: LibraryEvent | None = None) -> None:
+        assert self._own
+        self._own.renew(step, always=True)
+        self._own = self._wait = None
+        settle_step(self.campaign)
+        self._history = History.of(self.campaign)
 
     def _note(self, stop: Stop) -> None:
-        self._signal = stop
+        self._ended = stop

@@ -40,11 +40,26 @@ class RunOptions:
     idle_timeout: float = 900.0
     retry_wait: float = 30.0
     batch: str | None = None  # the tag of the batch that the campaign is part of
+    agents: int | None = None  # with a number, each has a worktree of its own
+    mix: tuple[str, ...] = ()  # each CLIENT or CLIENT:MODEL, where agents differ
+    cards: tuple[str, ...] = ()  # as `--gpu` named them
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> RunOptions:
         given = _known(cls, record)
+        given |= {key: tuple(given.get(key, ())) for key in ("mix", "cards")}
         return cls(Budget(**_known(Budget, given.pop("budget"))), **given)
+
+    def client_of(self, number: int | None) -> tuple[str, str | None]:
+        """The client and the model of the agent with that number. They take the mix in turn."""
+        if not (number and self.mix):
+            return self.agent, self.model
+        client, _, model = self.mix[(number - 1) % len(self.mix)].partition(":")
+        return client, model or None
+
+    @property
+    def clients(self) -> set[str]:
+        return {self.client_of(number)[0] for number in range(1, (self.agents or 1) + 1)}
 
     @property
     def limits(self) -> Budget:
@@ -68,28 +83,48 @@ class RunOptions:
             "retry_wait": self.retry_wait,
             "batch": self.batch,
             "renewed": renewed,
+            "agents": self.agents,
+            "mix": list(self.mix),
+            "cards": list(self.cards),
         }
 
 
 def amend(earlier: RunOptions | None, flags: Record) -> RunOptions:
     """`flags` holds only what the user gave this time."""
-    record = asdict(earlier or RunOptions(Budget()))
+    before = earlier or RunOptions(Budget())
+    record = asdict(before)
     agent, budget = flags.get("agent", record["agent"]), record["budget"]
     if agent == NO_AGENT:  # it spends nothing, so the limits stay for an agent that follows
-        return RunOptions.of(record | flags | {"budget": budget | flags, "model": None})
-    if not earlier or agent != earlier.agent:
-        limit, default = (
-            ("max_cost", DEFAULT_COST) if REPORTS_COST[agent] else ("max_tokens", DEFAULT_TOKENS)
-        )
+        return RunOptions.of(record | flags | {"budget": budget | flags, "model": None, "mix": ()})
+    if agent != before.agent:
         record["model"] = None
-        budget["max_cost"] = budget["max_cost"] if REPORTS_COST[agent] else None
-        budget[limit] = budget[limit] or default
+    if {"agent", "model"} & flags.keys() or not flags.get("agents", before.agents):
+        record["mix"] = ()
+    wanted = RunOptions.of(record | flags)
+    if len(wanted.mix) > (wanted.agents or 1):
+        raise Refusal(
+            f"That names {len(wanted.mix)} agents. Give --agents {len(wanted.mix)} or more."
+        )
+    if len(flags.get("cards", ())) > 1 and not wanted.agents:
+        raise Refusal("One agent uses one GPU. Give --agents too, or name one.")
+    priced = {REPORTS_COST[client] for client in wanted.clients}
+    if not earlier or wanted.clients != before.clients:
+        budget["max_cost"] = budget["max_cost"] or DEFAULT_COST if True in priced else None
+        if False in priced:
+            budget["max_tokens"] = budget["max_tokens"] or DEFAULT_TOKENS
+    if budget["max_stall"] == usual_stall(before.agents):
+        budget["max_stall"] = usual_stall(wanted.agents)
     options = RunOptions.of(record | flags | {"budget": budget | flags})
-    if not REPORTS_COST[agent] and options.budget.max_cost:
+    if True not in priced and options.budget.max_cost:
         raise Refusal(
             f"{agent.title()} reports no cost, so --max-cost could not stop it. Use --max-tokens."
         )
     return options
+
+
+def usual_stall(agents: int | None) -> int:
+    """The default for `max_stall`, which leaves each agent four chances at least."""
+    return max(Budget.max_stall or 0, 4 * (agents or 1))
 
 
 def _known(kind: type, record: Mapping[str, Any]) -> Record:

@@ -16,14 +16,21 @@ def probe_command(batch: Batch) -> list[str]:
     """For the holder of the batch's lock."""
     tasks = [member.task for member in batch.members if member.task]
     places = [os.path.commonpath(tasks)] if tasks else []
-    return [*own_command(__name__), batch.options.agent, batch.tag, str(batch.root), *places]
+    return [
+        *own_command(__name__),
+        ",".join(batch.options.clients),
+        batch.tag,
+        str(batch.root),
+        *places,
+    ]
 
 
 def main() -> None:
-    agent, tag, root, *tasks = sys.argv[1:]
+    clients, tag, root, *tasks = sys.argv[1:]
     try:
         _require_shared(Batch(Path(root), tag), [Path(each) for each in tasks])
-        require_client(agent)
+        for client in clients.split(","):
+            require_client(client)
     except Refusal as refusal:
         print(refusal)
         sys.exit(2)

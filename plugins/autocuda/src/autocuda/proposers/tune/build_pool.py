@@ -41,7 +41,7 @@ class BuildPool:
         self._plan, self._slots, self._logs = plan, runner.slots, logs
         env = with_nvcc_flags(runner.shell.env, REPORT_FLAGS)
         # A machine of its own, whose commands do not hold the card's lock.
-        shell = replace(runner.shell, machine=Machine(), env=env)
+        shell = replace(runner.shell, machine=Machine(runner.shell.machine.turns), env=env)
         self._machine, self._benches = shell.machine, runner.benches_in(shell)
         self._builder = Builder(plan.config.layout, shell, runner.slots)
         self._pool = ThreadPoolExecutor(cores, initializer=_give_way)

@@ -187,7 +187,6 @@ class ConfigTimer:
         if self._loads >= _LOADS_A_SERVER or time.monotonic() > self._turn_began + _TURN_SECONDS:
             self.reset()
             self._runner.release_gpu()
-            time.sleep(0.05)  # longer than a waiting campaign sleeps
             self._runner.hold_gpu()
             self._turn_began = time.monotonic()
 

@@ -1,0 +1,194 @@
+"""Several agents on one campaign, each played by commands in its own worktree."""
+
+import json
+
+import pytest
+
+from conftest import toy_in
+from support import Project, wait_until
+
+APART = "small=10\n#\n#\n#\nlarge=100\n#\n#\n#\nanswer=42\n"  # so that git can merge two edits
+
+
+@pytest.fixture
+def team(tmp_path):
+    project = toy_in(tmp_path)
+    project.commit({"kernel.sh": APART})
+    project.start()
+    return project
+
+
+class Agent(Project):
+    def __init__(self, team, number):
+        self.dealt = team.run("brief", number)
+        super().__init__(team.root / f"experiments/t/agents/{number}/.worktree")
+
+    def change(self, **values):
+        lines = (line.partition("=") for line in self.read("kernel.sh").splitlines())
+        self.write({"kernel.sh": "".join(f"{k}{e}{values.get(k, v)}\n" for k, e, v in lines)})
+
+    def attempt(self, *flags, **values):
+        self.change(**values)
+        return self.run("trial", "-m", f"Try {values}", *flags)
+
+
+def values(project):
+    return [line for line in project.read("kernel.sh").splitlines() if line != "#"][:2]
+
+
+def branch(team):
+    """Each commit must have been proven against the one before it."""
+    kept = [trial for trial in team.run("log") if trial["commit"]]
+    commits = team.git("rev-list", "--reverse", "--parents", "main..experiment/t").splitlines()
+    assert commits[1:] == [f"{trial['commit']} {trial['base']}" for trial in kept[1:]]
+    assert team.dirty() == []
+    return [trial["trial"] for trial in kept]
+
+
+def test_a_change_is_carried_over_when_the_head_has_moved(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    assert one.attempt(small=5)["status"] == "improved"
+    late = two.attempt(large=50)
+    assert (late["status"], late["parent"], late["commit"]) == ("advanced", 0, None)
+    [again] = late["then"]
+    assert (again["status"], again["parent"], again["merges"]) == ("improved", 1, 2)
+    assert values(team) == values(two) == ["small=5", "large=50"]
+    assert branch(team) == [0, 1, 3] and team.run("status")["speedup"] == pytest.approx(2)
+    assert "Autocuda-Merges: 2\nAutocuda-Trial: 3" in team.git("log", "-1", "--format=%B")
+
+    loser = one.attempt(answer=41)
+    assert (loser["trial"], loser["parent"]) == (4, 1) and "trial 3" in loser["next"]
+    assert "mismatch" in team.read(loser["log"]) and "trials/0004" in loser["log"]
+    assert values(one) == ["small=5", "large=50"]
+
+
+def test_a_gain_that_does_not_hold_on_the_head_is_not_kept(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    one.attempt(answer="42; small=2")
+    [again] = two.attempt(small=5)["then"]
+    assert again["status"] == "unchanged" and branch(team) == [0, 1]
+    assert two.read("kernel.sh") == team.read("kernel.sh")
+
+
+def test_a_conflict_goes_back_to_its_agent(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    one.attempt(small=5)
+    late = two.attempt(small=4, large=50)
+    assert late["then"] == [] and "conflicts with it in kernel.sh" in late["next"]
+    assert "<<<<<<< ours\nsmall=5\n=======\nsmall=4\n" in two.read("kernel.sh")
+    assert "marks of a conflict" in two.refusal("trial", "-m", "Unread")
+    two.write({"kernel.sh": APART})
+    resolved = two.attempt(small=4, large=50)
+    assert (resolved["status"], resolved["merges"], branch(team)) == ("improved", 2, [0, 1, 3])
+
+
+def test_a_conflict_that_its_agent_leaves_is_dealt_to_the_next(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    one.attempt(small=5)
+    two.attempt(small=4)
+    assert Agent(team, 3).dealt["stage"] != "combine"
+    assert team.run("brief", 2, "--end", "No time.")["saved"] is None
+    heir = Agent(team, 1)
+    assert (heir.dealt["stage"], heir.dealt["version"]) == ("combine", 2)
+    assert "kernel.sh has conflicts" in heir.dealt["brief"] and "small=4" in heir.read("kernel.sh")
+
+
+def test_a_slower_design_is_improved_on_its_own_line_until_it_wins(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    draft = two.attempt("--no-revert", small=40, large=400)
+    one.attempt(small=8)
+    step = two.attempt(small=20, large=200)
+    assert (draft["status"], step["status"], step["parent"]) == ("regressed", "advanced", 1)
+    assert step["speedup"] == pytest.approx(2) and step["then"] == [] and "0.45x" in step["next"]
+    assert two.attempt(small=30)["status"] == "regressed"
+    assert values(two) == ["small=20", "large=200"]
+    team.run("restore", 3)
+    assert values(team) == ["small=20", "large=200"]
+    team.git("restore", "kernel.sh")
+
+    [won] = two.attempt(small=4, large=50)["then"]
+    assert (won["status"], won["parent"], won["speedup"]) == ("improved", 2, pytest.approx(2))
+    assert won["message"].count("Includes: ") == 2 and branch(team) == [0, 2, 6]
+    assert team.run("finish")["ok"] and len(team.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_version_that_gains_in_one_state_is_dealt_out_to_be_combined(team):
+    assert Agent(team, 1).attempt(small=5, large=200)["status"] == "regressed"
+    two = Agent(team, 2)
+    assert two.dealt["stage"] == "combine" and values(two) == ["small=5", "large=200"]
+    assert two.attempt(answer=41)["merges"] == 1
+    two.run("restore", 2)
+    combined = two.attempt(large=100, answer=42)
+    assert (combined["status"], combined["merges"]) == ("improved", 1)
+    assert Agent(team, 3).dealt["stage"] != "combine"
+
+
+def test_code_that_was_judged_is_answered_from_the_ledger(team):
+    one, two = Agent(team, 1), Agent(team, 2)
+    first, again = one.attempt(small=11), two.attempt("--measure", small=11)
+    assert (again["status"], again["repeats"]) == (first["status"], 1)
+    assert "build" not in again["seconds"] and two.dirty() == []
+    one.attempt(small=5)
+    assert two.attempt(small=5)["repeats"] == 3 and branch(team) == [0, 3]
+    assert "repeats" not in two.attempt(small=11)  # against another parent
+
+
+def test_a_brief_tells_what_others_try_and_a_failed_idea_from_a_buggy_attempt(team):
+    one = Agent(team, 1)
+    one.attempt(small=11)
+    one.attempt(answer=41)
+    one.run("plan", "Tile $(it)")
+    two = Agent(team, 2)
+    told = dict(part.split("\n", 1) for part in two.dealt["brief"].split("\n## ")[1:])
+    assert "agent 1, refine: Tile $(it)" in told["What the others are trying"]
+    [buggy] = (text for title, text in told.items() if "still open" in title)
+    [lost] = (text for title, text in told.items() if "no gain" in title)
+    assert "answer" in buggy and "small" not in buggy and "small" in lost and "answer" not in lost
+    assert "Tile $(it)" in two.text("plan", "Unroll it") and "Unroll it" in team.text("status")
+    assert "checkout" in two.refusal("finish") and "worktree" in team.refusal("plan", "Mine")
+
+
+def test_tune_and_several_versions_work_in_a_worktree(team, tmp_path):
+    one, two = Agent(team, 1), Agent(team, 2)
+    one.attempt(large=50)
+    two.change(small="10  # tune: 5, 10")
+    assert two.run("tune")["then"][0]["status"] == "improved"
+    for name, small in ("a", 20), ("b", 2), ("c", 3):
+        (tmp_path / name).write_text(team.read("kernel.sh").replace("small=5", f"small={small}"))
+    one.attempt(answer=41)
+    trials = one.run("trial", "-m", "Sweep", "--each", *(tmp_path / name for name in "abc"))
+    assert [trial["status"] for trial in trials] == ["regressed", "improved", "regressed"]
+    assert branch(team) == [0, 1, 3, 6]
+
+
+def test_trials_at_once_queue_for_the_card_and_none_is_lost(team, tmp_path):
+    gate, agents = tmp_path / "gate", [Agent(team, number) for number in range(1, 5)]
+    agents[0].change(answer=f"42; [ $0 = check.sh ] && until [ -e '{gate}' ]; do sleep .1; done")
+    edits = {"small": 5}, {"large": 50}, {"small": 20}
+    running = [agents[0].spawn("trial", "-m", "Slow to validate", "--json")]
+    wait_until(lambda: team.run("status")["agents"][0]["doing"] == "validating")
+    for number in (4, 2, 3):
+        agents[number - 1].change(**edits[number - 2])
+        running.append(agents[number - 1].spawn("trial", "-m", "Queued", "--json"))
+        wait_until(lambda: number in team.run("status")["queue"])  # noqa: B023
+    assert "queue, by agent: 4, 2, 3" in team.text("status")
+    gate.touch()
+    trials = [json.loads(process.communicate()[0]) for process in running]
+    assert all(trial["seconds"]["queue"] > 0.1 for trial in trials[1:])
+    dates = [(team.root / f"experiments/t/trials/{t['trial']:04}/samples.json") for t in trials]
+    assert dates == sorted(dates, key=lambda path: path.stat().st_mtime_ns)
+    assert values(team) == ["small=5", "large=50"] and len(branch(team)) == 3
+    assert [trial["trial"] for trial in team.run("log")] == [*range(6)]
+
+
+def test_an_edit_and_a_killed_trial_are_saved(team):
+    one = Agent(team, 1)
+    one.change(answer="42; sleep 60")
+    process = one.spawn("trial", "-m", "Cut off")
+    wait_until(lambda: team.run("status")["agents"][0]["doing"] == "validating")
+    process.kill()
+    process.communicate()
+    Agent(team, 2).attempt(small=5)
+    ended = team.run("brief", 1, "--end", "Killed.")
+    assert (ended["trials"], ended["saved"]) == ([2], 2)
+    assert "sleep 60" in team.run("show", 2)["diff"] and one.dirty() == []
