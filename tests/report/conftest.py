@@ -1,6 +1,7 @@
 import pytest
 
 from report.invented import Invented
+from report.invented_tree import InventedTree
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +26,9 @@ def browser(chromium):
 def made(tmp_path):
     """A campaign with only its baseline, under a path that a URL must escape."""
     return Invented(tmp_path / "mon café #1")
+
+
+@pytest.fixture
+def grown(tmp_path):
+    """The same, for several agents."""
+    return InventedTree(tmp_path / "tree")

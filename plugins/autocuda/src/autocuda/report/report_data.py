@@ -22,7 +22,7 @@ from autocuda.records.events import (
     TrialEvent,
     benchmarks_of,
 )
-from autocuda.records.figures import Speedup, States
+from autocuda.records.figures import States
 from autocuda.records.ledger import IDENTIFIERS, LedgerSummary, measured_by
 from autocuda.records.limits import KEPT, PROTECTED_FILES
 from autocuda.records.machine import CardRecord
@@ -48,12 +48,13 @@ def gather(campaign: Campaign) -> ReportData:
         summary.add(record)
         at = max(at, _seconds(record) - began)  # a clock may be set back
         if record["event"] == "trial":
-            reach = best.reach(record) if record["speedup"] else None
-            trials.append(_shown(record, at, reach, campaign, secrets))
+            trials.append(_shown(record, at, best, campaign, secrets))
             if record["status"] in KEPT:
                 best.keep(record)
                 finish = None
                 steps.append(_step(best, summary, at, None))
+            else:
+                best.set_aside(record)
             continue
         others.append(record)
         if record["event"] == "finish" and record["commit"] == summary.head:
@@ -135,7 +136,7 @@ def _on_the_branch(steps: list[ChartStep], offer: Offer) -> ChartStep:
 
 
 def _shown(
-    trial: TrialEvent, at: float, reach: Speedup | None, campaign: Campaign, secrets: Secrets
+    trial: TrialEvent, at: float, best: Best, campaign: Campaign, secrets: Secrets
 ) -> ShownTrial:
     states = trial["states"]
     moved = heapq.nlargest(
@@ -144,19 +145,30 @@ def _shown(
     chosen = {name: states[name] for name in moved} if len(moved) < len(states) else states
     # In an older campaign, the patch of such a trial holds the user's own files.
     theirs = "protected" not in trial and trial["reason"].startswith(PROTECTED_FILES)
-    # These say nothing of the code, so they are not counted among its failures.
-    cut_short = "interrupted" if trial.get("interrupted") else trial["status"]
+    parent = best.parent_of(trial)
     return {
         **trial,
         # The ledger holds these names as they are, since the referee reads them back.
         "states": secrets.masked_keys(chosen),
         "files": [secrets.masked(path) for path in trial["files"]],
         "at": at,
-        "reach": reach,
-        "outcome": "unjudged" if trial.get("unjudged") else cut_short,
+        "reach": best.reach(trial) if trial["speedup"] and states else None,
+        "step": best.step(trial).centre,
+        "against": parent if trial["trial"] else None,
+        "against_head": parent == best.head,
+        "outcome": _outcome(trial),
         "more_states": len(states) - len(moved),
         "patch": campaign.patch_path(trial["trial"]) if trial["files"] and not theirs else None,
     }
+
+
+def _outcome(trial: TrialEvent) -> str:
+    """These say nothing new of the code, so they are not counted among its failures."""
+    if trial.get("unjudged"):
+        return "unjudged"
+    if trial.get("interrupted"):
+        return "interrupted"
+    return "repeated" if "repeats" in trial else trial["status"]
 
 
 def _against_limits(

@@ -36,7 +36,10 @@ class ShownTrial(TrialEvent):
 
     at: float  # seconds since the start
     reach: Speedup | None  # over the baseline
-    outcome: str  # its status, unless it was interrupted or unjudged
+    step: float  # the logarithm of its speed-up over its parent, in all the campaign's states
+    against: int | None  # its parent, whether or not its record names one
+    against_head: bool  # whether that was the head at the time
+    outcome: str  # its status, unless it was interrupted, unjudged or repeated
     more_states: int
     patch: Path | None
 

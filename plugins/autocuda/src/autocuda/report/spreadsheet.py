@@ -6,7 +6,10 @@ import io
 from autocuda.core.text import printable
 from autocuda.records.events import TrialEvent
 
-COLUMNS = ("trial", "time", "status", "speedup", "low", "high", "commit", "message", "reason")
+COLUMNS = (
+    *("trial", "time", "status", "speedup", "low", "high", "commit", "message", "reason"),
+    *("base", "version", "parent", "merges", "repeats", "agent_number", "iteration"),
+)
 
 
 def log_as_csv(trials: list[TrialEvent]) -> str:
