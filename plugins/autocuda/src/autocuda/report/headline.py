@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autocuda.core.figures import ratio, speedup
-from autocuda.core.words import clip, count, duration, money, tokens
+from autocuda.core.words import clip, count, duration, tokens
 from autocuda.records.figures import MaybeTimed, speedup_and_bounds
-from autocuda.records.runs import IterationEvent
+from autocuda.report import spending
 from autocuda.report.report_types import ReportData
 from autocuda.report.runs import FAILURES
 
@@ -59,7 +59,7 @@ def headline(report_data: ReportData) -> Headline:
         speedup(best["speedup"]) if has_gain else None,
         interval(best) if has_gain else None,
         _basis(report_data),
-        [fact for fact in (*facts, _cost(report_data["iterations"])) if fact],
+        [fact for fact in (*facts, _cost(spending.work_of(report_data))) if fact],
         *_next_step(report_data),
         caveats + [clip(note, 400) for note in notes[:8]],
         "No proven gain on the branch" if report_data["kept"] else "No gain kept",
@@ -133,20 +133,19 @@ def _run(report_data: ReportData) -> Fact | None:
     return Fact(label, "Cut short", "It ended without recording why.", "bad")
 
 
-def _cost(iterations: list[IterationEvent]) -> Fact | None:
-    if not iterations:
-        return None
-    used = tokens(sum(each["tokens"] for each in iterations))
-    priced = [each for each in iterations if each["cost"] is not None]
-    if not priced:
-        return Fact("Cost", used, "The agent reports no price.")
-    value = money(sum(each["cost"] or 0 for each in priced))
-    estimated = any(each["cost_estimated"] for each in priced)
-    remarks = [used, "the price is partly an estimate"] if estimated else [used]
-    if unpriced := sum(bool(e["tokens"]) for e in iterations if e["cost"] is None):
+def _cost(work: list[spending.Work]) -> Fact | None:
+    total = sum(each.iteration["tokens"] for each in work)
+    if not (value := spending.cost(work)):
+        return Fact("Cost", tokens(total), "The agent reports no price.") if total else None
+    remarks = [tokens(total)]
+    if any(each.iteration["cost_estimated"] for each in work if each.cost is not None):
+        remarks.append("the price is partly an estimate")
+    if unpriced := sum(each.is_unpriced for each in work):
         remarks.append(f"no price for {count(unpriced, 'iteration')}")
-    qualifier = "At least " if unpriced else "About " if estimated else ""
-    return Fact("Cost", qualifier + value, f"{'; '.join(remarks)}.")
+    detail = f"{'; '.join(remarks)}."
+    if rate := spending.gain_for_each_dollar(work):
+        detail += f" Gain for each dollar: {rate}."
+    return Fact("Cost", value, detail)
 
 
 def _next_step(report_data: ReportData) -> tuple[str, str | None]:

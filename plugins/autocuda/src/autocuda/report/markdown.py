@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from autocuda.core.words import clip, count, moment, subject
 from autocuda.records.events import NoteEvent
 from autocuda.records.ledger import Record
-from autocuda.report import breakdowns, sections
+from autocuda.report import breakdowns, sections, spending
 from autocuda.report.headline import headline
 from autocuda.report.report_types import ReportData
+from autocuda.report.side_lines import side_lines
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and the author may want to add some
 
@@ -57,6 +58,8 @@ def _blocks(report_data: ReportData, most: int) -> list[str]:
         *_states(report_data, most),
         *_applications(report_data, min(most, 20)),
         *_ladder(report_data, most),
+        *_side_lines(report_data, min(most, 12)),
+        *_spending(report_data),
         *_others(report_data, min(most, 20)),
         *_notes(report_data["notes"], min(most, 20)),
         "### Hardware and settings",
@@ -167,6 +170,28 @@ def _ladder(report_data: ReportData, most: int) -> list[str]:
     return ["### What was kept", pipe_table(titles, rows, {1, 2}), *remarks]
 
 
+def _side_lines(report_data: ReportData, most: int) -> list[str]:
+    if not (lines := side_lines(report_data["trials"])):
+        return []
+    rows = [
+        [str(line.fork), line.trials, inert(line.idea), line.speedup, inert(line.merges)]
+        for line in lines[:most]
+    ]
+    titles = "From trial", "Trials", "Last idea", "Steps multiplied", "Merged in"
+    remark = "Each leaves the branch at a kept trial, and its speed-up is over that trial."
+    if len(lines) > most:
+        remark += f" These {most} of {len(lines):,} lines gained most."
+    return ["### Side lines", pipe_table(titles, rows, {1, 2, 4}), remark]
+
+
+def _spending(report_data: ReportData) -> list[str]:
+    tables = [
+        pipe_table(table.titles, [[inert(name), *cells] for name, *cells in table.rows], {0})
+        for table in spending.tables(report_data)
+    ]
+    return ["### What each brief gained", *tables, spending.caption(report_data)] if tables else []
+
+
 def _others(report_data: ReportData, most: int) -> list[str]:
     if not (others := [trial for trial in report_data["trials"] if not trial["commit"]]):
         return []
@@ -177,11 +202,12 @@ def _others(report_data: ReportData, most: int) -> list[str]:
     rows = [
         [
             str(t["trial"]),
+            "" if t["against_head"] else f"trial {t['against']}",
             *map(inert, (clip(t["outcome"]), subject(t["message"]), clip(t["reason"]))),
         ]
         for t in others[-most:]
     ]
-    table = pipe_table(("Trial", "Status", "Idea", "Reason"), rows, {1, 2, 3})
+    table = pipe_table(("Trial", "Against", "Status", "Idea", "Reason"), rows, {1, 2, 3, 4})
     return [
         "### What was not kept",
         f"{', '.join(tally)}. `autocuda show N` prints a trial's diff.",

@@ -124,6 +124,8 @@ def settings(report_data: ReportData) -> list[tuple[str, str]]:
         rows.append(("Agent", ", ".join(filter(None, agents))))
         if list(filter(None, agents)) != [NO_AGENT]:
             rows += [
+                ("At once", count(at_once, "agent") if (at_once := run.get("agents")) else ""),
+                ("Mix", ", ".join(run.get("mix", []))),
                 ("Goal", run["goal"] or ""),
                 ("Budget", show_budget(run["budget"])),
                 ("Web access", "On" if run["web"] else "Off"),
