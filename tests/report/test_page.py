@@ -19,7 +19,7 @@ def test_users_text_stays_text(browser, tmp_path):
     made.run(goal=MARKUP)
     made.trial("improved", 2, message=MARKUP, reason=MARKUP, diff=as_diff(f"+{MARKUP}"))
     made.trial("build_error", message="=1+1 \udcff\u202e\x1b")
-    made.iteration(1, summary=MARKUP, detail=MARKUP, trials=[1])
+    made.iteration(1, summary=MARKUP, detail=MARKUP, trials=[1], stage=MARKUP[:79])
     made.add("note", text=MARKUP)
     made.finish(notes=[MARKUP])
     made.add("stop", stop_reason="x", detail=MARKUP)
@@ -35,6 +35,7 @@ def test_users_text_stays_text(browser, tmp_path):
         "settings",
     ):
         assert MARKUP in browser.texts(f"#{part}")[0]
+    assert browser.texts("#spending td.text") == [MARKUP[:79]]
     assert "=1+1 \ufffd\ufffd\ufffd" in browser.texts("#trials-2")[0]
     panel(browser, 1)
     assert browser.texts(".diff .added") == [f"+{MARKUP}"]

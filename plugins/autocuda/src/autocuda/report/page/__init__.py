@@ -17,7 +17,7 @@ from jinja2 import Environment, StrictUndefined
 
 from autocuda import __version__
 from autocuda.core.words import clip, moment
-from autocuda.report import breakdowns, sections
+from autocuda.report import breakdowns, sections, spending
 from autocuda.report.headline import headline
 from autocuda.report.page.beacon import as_beacon, beacon_path, new_version
 from autocuda.report.page.payload import load
@@ -27,7 +27,10 @@ MOST_BYTES = 9_900_000
 MOST_STATES, MOST_STEPS, MOST_HOTSPOTS = 1000, 200, 20
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("common", "chart", "pointer", "trial", "lists", "search", "place", "live", "main")
+_SCRIPTS = (
+    *("common", "chart", "pointer", "zoom", "tree_layout", "tree"),
+    *("trial", "lists", "search", "place", "live", "main"),
+)
 _SLACK = 10_000  # for the words on what is left out
 
 
@@ -50,6 +53,8 @@ def as_page(report_data: ReportData, path: Path, live: bool) -> tuple[str, str |
         "applications": breakdowns.applications(report_data, MOST_HOTSPOTS),
         "traced": breakdowns.caption(report_data, MOST_HOTSPOTS),
         "ladder": sections.ladder(report_data, MOST_STEPS),
+        "spending": spending.tables(report_data),
+        "credited": spending.caption(report_data),
         "hardware": sections.hardware(report_data),
         "settings": sections.settings(report_data),
         "commands": sections.commands(report_data),

@@ -16,9 +16,13 @@ from autocuda.report.page.diffs import read_diff, size_of
 from autocuda.report.page.packing import Hold, Item, Pack
 from autocuda.report.report_types import ChartStep, ReportData, ShownTrial, as_shown
 from autocuda.report.sections import state_rows
+from autocuda.report.side_lines import side_versions
+from autocuda.report.spending import price_of
 
 LONGEST_TEXT = 12_000  # a message of 10,000 characters, and what a replay adds
 LARGE_DIFF = 64_000
+
+_MAKERS = {"Agent": "agent_number", "Iteration": "iteration"}
 
 
 def load(report_data: ReportData, room: int) -> tuple[list[Pack], list[str]]:
@@ -34,10 +38,14 @@ def load(report_data: ReportData, room: int) -> tuple[list[Pack], list[str]]:
     steps = list(enumerate(report_data["steps"]))[::-1]
     taken = hold.stow("steps", ((key, _step(step)) for key, step in steps), 0.1)
     note(taken, len(steps), "steps of the chart's line", f"autocuda log --tag {tag}")
+    aside = side_versions(report_data["trials"])
     # A shorter line for every trial is worth more than a full line for some.
     for most in (200, 80, 30):
         hold.empty("trials")
-        listed = hold.stow("trials", ((t["trial"], _row(t, most)) for t in kept + others), 0.5)
+        rows = (
+            (t["trial"], _row(t, most) | _origin(t, t["trial"] in aside)) for t in kept + others
+        )
+        listed = hold.stow("trials", rows, 0.5)
         if listed == len(report_data["trials"]):
             break
     note(listed, len(report_data["trials"]), "trials", f"autocuda log --tag {tag}")
@@ -85,12 +93,24 @@ def _row(trial: ShownTrial, most: int) -> Record:
     return row | _compared(trial) | {"gain": _points(trial)[0], "y": _points(trial["reach"])}
 
 
+def _origin(trial: ShownTrial, is_side_version: bool) -> Record:
+    """Its place in the tree. Most trials have only a parent."""
+    origin = {
+        "parent": trial["against"],
+        "behind": not trial["against_head"] or None,
+        "aside": is_side_version or None,
+        **{key: trial.get(key) for key in ("version", "merges", "carried", "repeats")},
+    }
+    return {key: value for key, value in origin.items() if value is not None}
+
+
 def _details(trials: list[ShownTrial]) -> Iterator[Item]:
     for trial in trials:
         states = state_rows(as_shown(trial["states"]), len(trial["states"]))
         steps = [f"{step} {s:.1f} s" for step, s in trial["seconds"].items() if step != "total"]
         facts = {
             "When": moment(trial["time"]),
+            **{label: str(trial.get(key, "")) for label, key in _MAKERS.items()},
             "Took": ", ".join(steps),
             "Pairs": trial.get("pairs"),
             "Files": ", ".join(trial["files"][:20]) + (", …" if trial["files"][20:] else ""),
@@ -120,8 +140,8 @@ def _note(note: NoteEvent) -> Record:
 
 
 def _iteration(each: IterationEvent) -> Record:
-    spent = [duration(each["seconds"]), tokens(each["tokens"])]
-    if (cost := each["cost"]) is not None:
+    spent = [duration(each["seconds"]), *([tokens(each["tokens"])] if each["tokens"] else [])]
+    if (cost := price_of(each)) is not None:
         spent.append(f"about {money(cost)}" if each["cost_estimated"] else money(cost))
     return {
         "number": clip(each["iteration"], 12) if each["counted"] else "",
@@ -129,9 +149,20 @@ def _iteration(each: IterationEvent) -> Record:
         "outcome": clip(each["outcome"], 30),
         "detail": clip(each["detail"], 600),
         "summary": excerpt(each["summary"], LONGEST_TEXT),
+        "brief": clip(_brief(each), 400),
         "spent": spent,
         "trials": each["trials"][:100],
     }
+
+
+def _brief(each: IterationEvent) -> str:
+    """Who had it and what it named, where there were several agents."""
+    parts = []
+    if "agent_number" in each:
+        parts += [f"Agent {each['agent_number']}", each["agent"], each["model"] or ""]
+    if "version" in each:
+        parts.append(f"from trial {each['version']}")
+    return " · ".join(filter(None, [*parts, each.get("focus")]))
 
 
 def _compared(figures: MaybeTimed) -> Record:

@@ -7,13 +7,15 @@ const SHAPES = {
   speck: (x, y, r) => SHAPES.dot(x, y, 0.8 * r),
   square: (x, y, r) => `M${x - r},${y - r}h${2 * r}v${2 * r}h${-2 * r}z`,
   down: (x, y, r) => `M${x - 1.2 * r},${y - r}h${2.4 * r}l${-1.2 * r},${2.2 * r}z`,
+  up: (x, y, r) => `M${x - 1.2 * r},${y + r}h${2.4 * r}l${-1.2 * r},${-2.2 * r}z`,
   diamond: (x, y, r) => `M${x},${y - r}l${r},${r}l${-r},${r}l${-r},${-r}z`,
   cross: (x, y, r) => `M${x - r},${y - r}l${2 * r},${2 * r}m0,${-2 * r}l${-2 * r},${2 * r}`,
   tick: (x, y) => `M${x},${y - 5}v10`,
 };
-const SHAPE_OF = { simplified: "square", regressed: "down", unchanged: "speck" };
+const SHAPE_OF = { simplified: "square", advanced: "up", regressed: "down", unchanged: "speck" };
+const shapeOf = (status) => SHAPES[SHAPE_OF[status] ?? "dot"];
 
-const chart = { steps: [], points: [], current: null };
+const chart = { area: $("chart"), drawing: $("plot"), tip: $("tip"), steps: [], points: [], current: null };
 
 function evenTicks(low, high, most, sizes) {
   const least = (high - low) / most;
@@ -164,8 +166,7 @@ function drawMarks(frame) {
     const size = kept ? (crowded ? 3.5 : 5) : crowded ? 2 : 4;
     const whisker = (p) => `M${p.x},${y(p.trial.y[1])}V${y(p.trial.y[2])}`;
     draw("whisker", crowded ? [] : timed, whisker);
-    const shape = SHAPES[SHAPE_OF[status] ?? "dot"];
-    draw(`mark ${kept ? "kept" : faint}`, timed, (p) => shape(p.x, p.y, size));
+    draw(`mark ${kept ? "kept" : faint}`, timed, (p) => shapeOf(status)(p.x, p.y, size));
     draw(`mark line ${faint}`, failed, (p) => SHAPES[crowded ? "tick" : "cross"](p.x, p.y, 3.5));
   }
   for (const step of frame.steps.filter((each) => each.measured && frame.within(each))) {
@@ -177,12 +178,13 @@ function drawMarks(frame) {
   return [under, over];
 }
 
+const legendEntry = (text, ...parts) => html("span", {}, svg("svg", {}, parts), text);
+const legendMark = (status) => legendEntry(
+  status, svg("path", { class: "mark", "data-status": status, d: shapeOf(status)(9, 7, 4) }),
+);
+
 function drawLegend({ shown, steps, low }) {
-  const entry = (text, ...parts) => html("span", {}, svg("svg", {}, parts), text);
   const timed = shown.filter((trial) => trial.y);
-  const mark = (status) => entry(status, svg("path", {
-    class: "mark", "data-status": status, d: SHAPES[SHAPE_OF[status] ?? "dot"](9, 7, 4),
-  }));
   const hints = [
     "Log scale.",
     timed.some((trial) => Math.log(trial.y[0]) < low) && "The slowest lie on the lower edge.",
@@ -190,14 +192,14 @@ function drawLegend({ shown, steps, low }) {
   ];
   $("legend").replaceChildren();
   fill($("legend"), {}, [
-    entry(
+    legendEntry(
       "best, with 95% interval",
       svg("path", { class: "band", d: "M0,2h18v10h-18z" }),
       svg("path", { class: "best", d: "M0,7h18" }),
     ),
-    statusesOf(timed).filter((status) => status !== "baseline").map(mark),
+    statusesOf(timed).filter((status) => status !== "baseline").map(legendMark),
     steps.some((step) => step.measured)
-      && entry("measured by finish", svg("path", { class: "finish", d: SHAPES.diamond(9, 7, 5) })),
+      && legendEntry("measured by finish", svg("path", { class: "finish", d: SHAPES.diamond(9, 7, 5) })),
     html("span", {}, hints.filter(Boolean).join(" ")),
   ]);
 }
@@ -213,7 +215,7 @@ function drawChart() {
     chart.brush, chart.ring,
   );
   drawLegend(frame);
-  pointAt(null);
+  pointAt(chart, null);
   $("unzoom").hidden = !view.zoom;
   for (const axis of ["at", "trial"]) $(`by-${axis}`).setAttribute("aria-pressed", view.axis === axis);
 }

@@ -3,14 +3,16 @@
 const $ = (id) => document.getElementById(id);
 const about = JSON.parse($("about").textContent);
 const STATUSES = [
-  "baseline", "improved", "simplified", "unchanged", "regressed", "build_error",
-  "validation_error", "runtime_error", "timeout", "rejected", "interrupted", "unjudged",
+  "baseline", "improved", "simplified", "advanced", "unchanged", "regressed", "build_error",
+  "validation_error", "runtime_error", "timeout", "rejected", "repeated", "interrupted", "unjudged",
 ];
 
 // All that the reader has chosen. A reload, or a return to the page, brings it back.
 const view = {
   axis: about.seconds < 120 ? "trial" : "at", // times are whole seconds
   zoom: null,
+  attempts: null, // whether the tree shows them; until the reader chooses, it does if they fit
+  treeLeft: null, // how far the tree is scrolled; null keeps to its newest end
   search: "",
   deep: false,
   order: "newest",
@@ -41,6 +43,15 @@ function svg(tag, attributes = {}, ...children) {
 
 const digits = (number) => number.toLocaleString("en");
 const badge = (status) => html("span", { class: "status", "data-status": status }, status);
+
+// What sets a trial apart from one that was simply judged against the head.
+function originOf({ parent, behind, merges, carried, repeats }) {
+  return [
+    behind && `Judged against trial ${parent}, which was not the head.`,
+    merges !== undefined && `${carried ? "The referee" : "An agent"} merged trial ${merges} onto trial ${parent}.`,
+    repeats !== undefined && `The same code as trial ${repeats}.`,
+  ].filter(Boolean).join(" ");
+}
 
 function statusesOf(some) {
   const present = new Set(some.map((trial) => trial.status));

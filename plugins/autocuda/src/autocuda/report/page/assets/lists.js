@@ -59,7 +59,7 @@ const trialList = new PagedList("trials", 25, (trial) => html(
   "a", { class: "row", id: `open-${trial.trial}`, href: `#trial-${trial.trial}` },
   html("span", { class: "quiet" }, trial.trial),
   badge(trial.status),
-  html("span", {}, trial.idea, html("small", {}, trial.reason)),
+  html("span", {}, trial.idea, html("small", {}, trial.reason), html("small", {}, originOf(trial))),
   html("span", {}, trial.trial > 0 && trial.speedup
     && [html("b", {}, trial.speedup), html("small", {}, trial.interval)]),
 ));
@@ -80,8 +80,8 @@ const iterationList = new PagedList("iterations", 8, (each) => {
     "div", { class: "row" },
     html("span", { class: "quiet" }, each.number),
     html("span", {}, badge(each.outcome), html("small", {}, each.number ? each.stage : "not counted")),
-    html("div", {}, html("p", {}, each.detail), folded(`summary-${each.key}`, each.summary),
-      html("small", {}, links)),
+    html("div", {}, html("small", {}, each.brief), html("p", {}, each.detail),
+      folded(`summary-${each.key}`, each.summary), html("small", {}, links)),
     html("span", {}, each.spent[0], html("small", {}, each.spent.slice(1).join(", "))),
   );
 });

@@ -26,6 +26,8 @@ async function main() {
   document.documentElement.classList.add("ready");
   drawChart();
   wireChart();
+  drawTree();
+  wireTree();
   wireFilters();
   wireTrial();
   wireCopying();

@@ -3,6 +3,7 @@
 const SCROLLERS = ["states-box", "kept-box", "trial-body", "diff"];
 const SAVE_MS = 200; // after the last event, since browsers ration writes to the history
 
+const focusedPlot = () => [chart, tree].find((plot) => plot.area === document.activeElement);
 const topOf = (element) => element.getBoundingClientRect().top;
 
 // What is above may grow, so the place is measured from what the reader is looking at. That is a
@@ -31,7 +32,7 @@ function savePlace(extra) {
     unfolded: [...document.querySelectorAll("details[open]")].map((each) => each.id),
     focus: document.activeElement?.id,
     caret: [$("search").selectionStart, $("search").selectionEnd],
-    pointed: chart.current?.trial?.trial,
+    pointed: focusedPlot()?.current?.trial?.trial,
   };
   history.replaceState({ ...history.state, view, place, ...extra }, "");
 }
@@ -46,7 +47,8 @@ function restorePlace(place) {
   SCROLLERS.forEach((id, i) => $(id)?.scrollTo(...place.boxes[i]));
   $("search").setSelectionRange(...place.caret);
   if (place.focus) $(place.focus)?.focus({ preventScroll: true });
-  if (place.focus === "chart") pointAt(chart.points.find((p) => p.trial && p.trial.trial === place.pointed));
+  const plot = focusedPlot();
+  if (plot) pointAt(plot, plot.points.find((p) => p.trial && p.trial.trial === place.pointed));
   scrollBack(place);
 }
 

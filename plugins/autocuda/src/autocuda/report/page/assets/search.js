@@ -49,7 +49,7 @@ function matcher(word, fields) {
     const named = new RegExp(`(#|trial )${number}(?!\\d)`);
     return (trial) => named.test(trial.line);
   }
-  return (trial) => (word.length > 3 && trial.commit.startsWith(word))
+  return (trial) => (word.length > 3 && (trial.version ?? trial.commit).startsWith(word))
     || trial.line.includes(word) || fields.some((field) => trial[field]?.includes(word));
 }
 

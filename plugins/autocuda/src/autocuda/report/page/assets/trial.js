@@ -55,17 +55,34 @@ function showStates({ states, more_states: more }) {
   return [html("div", {}, table, rest)];
 }
 
+// Its commit, and links to its neighbours in the tree.
+function treeFacts(trial) {
+  const link = (number) => [html("a", { href: `#trial-${number}` }, `trial ${number}`), " "];
+  const named = (key) => (trial[key] === undefined ? [] : link(trial[key]));
+  const naming = (key) => trials.filter((each) => each[key] === trial.trial).flatMap((each) => link(each.trial));
+  return [
+    ["Commit", trial.commit.slice(0, 7)],
+    ["Version", trial.version?.slice(0, 7)],
+    ["Judged against", named("parent")],
+    [trial.carried ? "Carries" : "Merges", named("merges")],
+    ["Repeats", named("repeats")],
+    ["Continued in", trial.aside && naming("parent")],
+    ["Merged in", naming("merges")],
+  ].filter(([, value]) => value?.length);
+}
+
 function showTrial(trial, detail, diff) {
   const command = `autocuda show ${trial.trial} --tag ${about.tag}`;
   const absent = (why) => html("p", { class: "notice" }, `${why} Run `, html("code", {}, command));
   const [, idea, body] = /^(.{0,300})([^]*)$/u.exec(detail?.message ?? trial.idea);
   const figure = trial.trial > 0 && trial.speedup && `${trial.speedup} (${trial.interval}): `;
-  const facts = [...(trial.commit ? [["Commit", trial.commit.slice(0, 7)]] : []), ...(detail?.facts ?? [])];
+  const facts = [...treeFacts(trial), ...(detail?.facts ?? [])];
   return [
     html("h3", {}, idea),
     body.trim() && html("p", { class: "prose" }, body.trim()),
     html("p", { class: "verdict prose", "data-status": trial.status },
       html("b", {}, figure), detail?.reason ?? trial.reason),
+    originOf(trial) && html("p", { class: "caption" }, originOf(trial)),
     detail?.notes.map((note) => html("p", { class: "notice" }, note)),
     detail ? showStates(detail) : absent("The page had no room for the full message and the states."),
     html("dl", { class: "pairs" },
