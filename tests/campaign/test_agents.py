@@ -192,3 +192,15 @@ def test_an_edit_and_a_killed_trial_are_saved(team):
     ended = team.run("brief", 1, "--end", "Killed.")
     assert (ended["trials"], ended["saved"]) == ([2], 2)
     assert "sleep 60" in team.run("show", 2)["diff"] and one.dirty() == []
+
+
+def test_agents_spread_over_the_cards_of_one_kind_unless_one_was_named(card, tmp_path):
+    uuids = [f"GPU-{letter * 4}-{tmp_path.name}" for letter in "ab"]
+    card.write({"cards": json.dumps([{"uuid": uuid} for uuid in uuids])})
+    for folder, flags, expected in ("any", [], uuids), ("one", ["--gpu", "1"], uuids[1:] * 2):
+        team = toy_in(tmp_path / folder)
+        team.commit({"check.sh": f'echo "$CUDA_VISIBLE_DEVICES"\n{team.read("check.sh")}'})
+        team.start(*flags)
+        trials = [Agent(team, number).attempt(answer=number) for number in (1, 2)]
+        assert [trial["environment"]["uuid"] for trial in trials] == expected
+        assert [team.read(trial["log"]).split()[0] for trial in trials] == expected

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from autocuda.proposers.batch.batch import Batch
     from autocuda.proposers.batch.members import Member
 
-_ONLY_FOR_A_BATCH = "ray_address", "workers"
 _NOT_FOR_A_BATCH = {
     "detach": "Run it under nohup or tmux; `autocuda stop` ends it.",
     "down_after": "A batch runs on a Ray cluster, and gives back no pod.",
@@ -40,9 +39,9 @@ def find_members(given: Record, request: StartRequest) -> tuple[Path, list[Membe
 
         tasks = tasks_in(Path(op_dir))
     if not (tasks or given.get("each")):
-        if stray := [name for name in _ONLY_FOR_A_BATCH if name in given]:
+        if "workers" in given:
             raise click.UsageError(
-                f"{_flag(stray[0])} is for a batch: add --each, or give --op-dir a folder of tasks."
+                "--workers is for a batch: add --each, or give --op-dir a folder of tasks."
             )
         return None
     _require_fitting_flags(given)

@@ -156,7 +156,8 @@ def _exit_code(run: RunResult) -> int:
 @click.option(
     "--ray-address",
     metavar="HOST:PORT",
-    help="Run the batch on this Ray cluster, or `auto`.  [default: one that is started here]",
+    help="Run the batch or the agents on this Ray cluster, or `auto`.  [default for a batch: "
+    "one that is started here]",
 )
 @click.option(
     "--workers",
@@ -229,14 +230,20 @@ def _run_campaign(request: StartRequest, given: Record, screen: Screen) -> RunRe
 
     say = partial(_say, screen)
     with claim(Repository(Path.cwd()), request, given) as claimed:
+        if "ray_address" in given and not claimed.options.agents:
+            raise click.UsageError(
+                "--ray-address is for a batch or for several agents: add --each or --agents, or "
+                "give --op-dir a folder of tasks."
+            )
         pod = pod_of(claimed.campaign, request.gpu) if "down_after" in given else None
         guard = given_back_on_failure if "detach" in given else given_back
         with guard(pod, say) if pod else nullcontext():
             ready = launch(claimed, request, "renew" in given, say, screen.step)
             if "detach" not in given:
-                return ready.drive(say, screen.step)
+                return ready.drive(say, screen.step, given.get("ray_address"))
             ready.lock.release()
-            process = submit(ready.campaign, down_after=bool(pod))
+            on_ray = [f"--ray-address={given['ray_address']}"] if "ray_address" in given else []
+            process = submit(ready.campaign, [*on_ray, "--down-after"] if pod else on_ray)
     try:
         return first_answer(ready.campaign, process, screen.step)
     finally:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import struct
 import time
 from contextlib import suppress
@@ -9,7 +10,6 @@ from pathlib import Path
 
 _POLL_SECONDS = 0.02
 _SECONDS_TO_TAKE_A_TURN = 2
-_RANGE = struct.Struct("hhqqi")  # struct flock
 
 
 class FileLock:
@@ -74,10 +74,7 @@ class FairLock(FileLock):
         try:
             fcntl.lockf(queue, fcntl.LOCK_SH, 1, ticket)
             while True:
-                now, earlier = time.monotonic(), _RANGE.pack(fcntl.F_WRLCK, 0, 0, ticket, 0)
-                is_first = (
-                    _RANGE.unpack(fcntl.fcntl(queue, fcntl.F_GETLK, earlier))[0] == fcntl.F_UNLCK
-                )
+                now, is_first = time.monotonic(), not _is_locked_before(queue, ticket)
                 held_at = now if not is_first and self.is_taken() else held_at
                 # One who is ahead may have been suspended.
                 if (is_first or now > held_at + _SECONDS_TO_TAKE_A_TURN) and super().acquire(0):
@@ -87,6 +84,15 @@ class FairLock(FileLock):
                 time.sleep(_POLL_SECONDS)
         finally:
             os.close(queue)
+
+
+def _is_locked_before(descriptor: int, byte: int) -> bool:
+    """macOS orders the fields of `struct flock` differently."""
+    form, fields, kind = "hhqqi", (fcntl.F_WRLCK, 0, 0, byte, 0), 0
+    if platform.system() == "Darwin":
+        form, fields, kind = "qqihh", (0, byte, 0, fcntl.F_WRLCK, 0), 3
+    found = fcntl.fcntl(descriptor, fcntl.F_GETLK, struct.pack(f"{form}0q", *fields))
+    return bool(struct.unpack_from(form, found)[kind] != fcntl.F_UNLCK)
 
 
 def _open(path: Path) -> int:

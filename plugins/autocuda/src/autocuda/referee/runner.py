@@ -283,7 +283,7 @@ class BenchRunner:
         if timeout:
             session = self._benches[name].open(timeout)
         else:
-            session = self._take_ready(name, 2 if spare else 1)
+            session = self._take_ready(name, 2 if spare and not self.shell.machine.turns else 1)
         self._used.append(session)
         for side, version in sides.items():
             session.load(side, version, logs)

@@ -58,8 +58,10 @@ class Cluster:
     def count(self) -> int:
         return sum(int(node["Resources"].get(self._resource, 0)) for node in self._alive())
 
-    def submit(self, command: list[str], log: Path) -> RayJob:
-        return self._start(command, str(log), **{"num_gpus" if self.have_gpus else "num_cpus": 1})
+    def submit(self, command: list[str], log: Path | None, share: float = 1) -> RayJob:
+        """On that share of a worker."""
+        wanted = {"num_gpus" if self.have_gpus else "num_cpus": share}
+        return self._start(command, str(log) if log else None, **wanted)
 
     def require_of_every_node(self, command: list[str]) -> None:
         """Refuses unless the command succeeds wherever a campaign could run."""

@@ -19,9 +19,8 @@ _SECONDS_FOR_AN_ANSWER = 60
 _LOG = "run.log"
 
 
-def submit(campaign: Campaign, down_after: bool) -> subprocess.Popen[bytes]:
-    """The options are in the ledger. The caller has let go of the run's lock."""
-    flags = ["--down-after"] if down_after else []
+def submit(campaign: Campaign, flags: list[str]) -> subprocess.Popen[bytes]:
+    """All options but these are in the ledger. The caller has let go of the run's lock."""
     with (campaign.folder / _LOG).open("ab") as output:
         return subprocess.Popen(
             [*own_command(), "run", f"--tag={campaign.tag}", *flags],

@@ -29,7 +29,7 @@ from autocuda.records.runs import IterationStep
 from autocuda.report.runs import FAILURES
 
 POLL_SECONDS = 0.1
-_SECONDS_TO_SAY_ITS_COST = 5
+SECONDS_TO_SAY_ITS_COST = 5
 _FOR_SSH = "SSH_AUTH_SOCK", "XDG_STATE_HOME"  # the keys, and the records of pods
 
 
@@ -130,7 +130,7 @@ class Iteration:
             cut_short = self._supervise(process, watch, referee.acquire, referee.is_taken)
         finally:
             try:
-                process.interrupt(_SECONDS_TO_SAY_ITS_COST)
+                process.interrupt(SECONDS_TO_SAY_ITS_COST)
             finally:
                 process.close()
                 referee.release()

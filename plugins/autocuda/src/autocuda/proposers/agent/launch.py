@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from autocuda.core.errors import Refusal
 from autocuda.core.git import Repository
 from autocuda.core.lock import FileLock
 from autocuda.core.progress import Progress
-from autocuda.executors.target import remote_of
+from autocuda.executors.target import HERE, remote_of
 from autocuda.gpu.device import choose_gpu
 from autocuda.project.layout import parse_layout
 from autocuda.proposers.agent import closing
@@ -48,16 +48,24 @@ class Run:
     lock: FileLock
 
     def drive(
-        self, say: Callable[[str], None], progress: Progress, launcher: Launcher | None = None
+        self, say: Callable[[str], None], progress: Progress, ray_address: str | None = None
     ) -> RunResult:
         """Goes on until a stop holds, and returns the summary."""
-        assert self.lock.descriptor is not None
-        publish = partial(closing.publish, self.campaign, say, live=True)
-        with heartbeat(default_page(self.campaign)):
-            lock = self.lock.descriptor
-            launcher = launcher or partial(launch_here, [lock])
-            stop = AgentLoop(self.campaign, self.options, lock, say, publish, launcher).run()
-            return closing.summary(closing.close(self.campaign, stop, say, progress))
+        campaign, options, lock = self.campaign, self.options, self.lock.descriptor
+        assert lock is not None
+        publish = partial(closing.publish, campaign, say, live=True)
+        place: AbstractContextManager[Launcher] = nullcontext(partial(launch_here, [lock]))
+        if ray_address and options.agents:
+            from autocuda.proposers.agent.on_ray import launcher_on
+
+            place = launcher_on(ray_address, campaign, options.agents)
+            options = replace(
+                options, cards=(card_uuid(campaign.ledger.summary().sitting) or HERE,)
+            )
+        with heartbeat(default_page(campaign)):
+            with place as launcher:
+                stop = AgentLoop(campaign, options, lock, say, publish, launcher).run()
+            return closing.summary(closing.close(campaign, stop, say, progress))
 
 
 @contextmanager

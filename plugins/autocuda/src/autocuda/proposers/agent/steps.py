@@ -17,6 +17,7 @@ from autocuda.campaign.shelve import shelve
 from autocuda.campaign.worktree import leave_worktree
 from autocuda.core.errors import Refusal
 from autocuda.core.files import write_atomically
+from autocuda.core.lock import FileLock
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History
 from autocuda.records.figures import state_table
@@ -24,6 +25,7 @@ from autocuda.records.runs import SUBAGENT, IterationEvent, IterationStep, Libra
 
 PendingStep = IterationStep | LibraryEvent | WaitEvent
 PLAN_FILE = "plan.txt"  # in an agent's folder
+NODE_LOCK = "on-a-node.lock"  # there too, while it runs on another node of a cluster
 _SECONDS_BETWEEN_SAVES = 2.0
 
 
@@ -82,6 +84,8 @@ def settle_all(whole: Campaign) -> list[IterationEvent]:
     """Records what a run or subagents have left, and puts the agents' worktrees away."""
     records = []
     for place in every_place(whole):
+        while FileLock(place.folder / NODE_LOCK).is_taken():  # it outlives a killed run by a moment
+            time.sleep(0.1)
         records.append(end_subagent(place, "") or settle_step(place))
         if place.agent_number and place.is_checked_out():
             with place.locked(timeout=math.inf):

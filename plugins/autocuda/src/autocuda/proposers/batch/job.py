@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -20,8 +18,9 @@ from autocuda.core.errors import Refusal
 from autocuda.core.git import GitError, Repository
 from autocuda.core.lock import FileLock
 from autocuda.core.text import printable
+from autocuda.executors.ray.lifeline import end_with_the_worker, own_card
 from autocuda.executors.target import HERE
-from autocuda.gpu.device import Gpu, choose_gpu
+from autocuda.gpu.device import Gpu
 from autocuda.proposers.agent.client import own_command
 from autocuda.proposers.agent.history import History
 from autocuda.proposers.agent.launch import Run, claim, launch
@@ -50,10 +49,10 @@ def main() -> None:
     given = json.loads(text)
     turn = CampaignJob(Member(**given["member"]), Budget(**given["share"]), given["until"])
     try:
-        _end_with_the_worker()
+        end_with_the_worker()
         batch = Batch.read(Path(root), tag)
         batch.lock(turn.member).acquire()  # until this process ends
-        _take(batch, turn, _own_card(device == "gpu"))
+        _take(batch, turn, own_card(device == "gpu"))
     except (Refusal, GitError, OSError) as error:
         _say(str(error))
         print(printable(str(error)))
@@ -83,15 +82,6 @@ def _take(batch: Batch, turn: CampaignJob, card: Gpu | None) -> None:
         _say(show_run(_within(run, turn.until).drive(_say, _quietly)))
 
 
-def _own_card(on_gpu: bool) -> Gpu | None:
-    """Ray names it by an index, which NVML and CUDA may count differently. A UUID is the same."""
-    card = choose_gpu() if on_gpu else None
-    if on_gpu and not card:
-        raise Refusal("Ray gave it a GPU, but NVML finds none there. Run `autocuda doctor` there.")
-    os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid if card else ""
-    return card
-
-
 def _move(campaign: Campaign, card: Gpu | None) -> None:
     """Its earlier card may be another campaign's by now."""
     former = card_uuid(campaign.ledger.summary().sitting)
@@ -112,21 +102,6 @@ def _within(run: Run, until: float | None) -> Run:
     return replace(
         run, options=replace(run.options, budget=replace(run.options.budget, max_time=limit))
     )
-
-
-def _end_with_the_worker() -> None:
-    """When stdin closes, this ends as it would on SIGTERM: cleanly, and with its agent."""
-    numbers = signal.SIGINT, signal.SIGTERM
-    for number in numbers:
-        signal.signal(number, signal.default_int_handler)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)  # Ray's processes block SIGINT
-    main_thread = threading.get_ident()
-
-    def watch() -> None:
-        os.read(0, 1)
-        signal.pthread_kill(main_thread, signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _say(text: str) -> None:
