@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from autocuda.cli.output import (
     not_blank,
 )
 from autocuda.core.errors import Refusal
+from autocuda.core.words import count
 from autocuda.proposers.agent import MOST_AGENTS
 from autocuda.records.events import TrialEvent
 from autocuda.records.ledger import Record
@@ -62,7 +64,7 @@ def following_head(campaign: Campaign, screen: Screen) -> Iterator[Sequel]:
 
 
 @click.command()
-@click.argument("number", type=click.IntRange(1, MOST_AGENTS))
+@click.argument("number", type=click.IntRange(1, MOST_AGENTS), required=False)
 @click.option(
     "--agents",
     type=click.IntRange(1, MOST_AGENTS),
@@ -78,35 +80,82 @@ def following_head(campaign: Campaign, screen: Screen) -> Iterator[Sequel]:
     metavar="TEXT",
     help="Only end its iteration, with this summary.",
 )
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="In place of NUMBER: wait up to 100 s for any of the --agents to be free, and print a "
+    "prompt for each. Without --agents, wait for all to end.",
+)
 @json_option
 def brief(
-    number: int, agents: int | None, goal: str | None, end: str | None, as_json: bool
+    number: int | None,
+    agents: int | None,
+    goal: str | None,
+    end: str | None,
+    wait: bool,
+    as_json: bool,
 ) -> None:
     """Give agent NUMBER a worktree and its next brief, where no run deals them.
 
     It ends that agent's last iteration, and saves any edit that was left.
     """
+    if wait == bool(number) or (wait and end):
+        raise Refusal("Give an agent's NUMBER, or else --wait, which takes no --end.")
+    whole = find_campaign().whole
+    whole.require_undriven()
+    if not number:
+        _wait(whole, agents, goal, as_json)
+    elif end:
+        _end(whole, number, end, as_json)
+    else:
+        _deal(whole, number, agents, goal, as_json)
+
+
+def _wait(whole: Campaign, agents: int | None, goal: str | None, as_json: bool) -> None:
+    from autocuda.proposers.agent.activity import agents_at_work
+    from autocuda.proposers.agent.history import History
+    from autocuda.proposers.agent.vacancies import wait_for_vacancies
+
+    flags = f"--agents {agents}" + (f" --goal {shlex.quote(goal)}" if goal else "")
+    prompts = [
+        f"Run `autocuda brief {number} {flags}`, and follow the brief that it prints."
+        for number in wait_for_vacancies(whole, agents)
+    ]
+    working, stall = agents_at_work(whole), History.of(whole).stall
+    lines = show_agents(working) or ["No agent is at work."]
+    lines.append(f"{count(stall, 'iteration')} since the last gain.")
+    lines += ["next: start a subagent with each of these prompts.", *prompts] if prompts else []
+    emit(as_json, {"prompts": prompts, "agents": working, "stall": stall}, "\n".join(lines))
+
+
+def _end(whole: Campaign, number: int, summary: str, as_json: bool) -> None:
+    from autocuda.campaign.agents import AgentCampaign
+    from autocuda.proposers.agent.steps import end_subagent
+
+    if not (ended := end_subagent(AgentCampaign(whole, number), summary)):
+        raise Refusal(f"Agent {number} has no iteration under way.")
+    emit(as_json, ended, show_iteration(ended))
+
+
+def _deal(
+    whole: Campaign, number: int, agents: int | None, goal: str | None, as_json: bool
+) -> None:
     from autocuda.campaign.agents import AgentCampaign
     from autocuda.campaign.cards import sittings_for_agents
     from autocuda.campaign.config import CampaignConfig
     from autocuda.proposers.agent.assigning import assign
     from autocuda.proposers.agent.options import Budget, RunOptions
     from autocuda.proposers.agent.steps import end_subagent
+    from autocuda.proposers.agent.vacancies import filling
 
-    whole = find_campaign().whole
-    whole.require_undriven()
-    ended = end_subagent(AgentCampaign(whole, number), end or "")
-    if end:
-        if not ended:
-            raise Refusal(f"Agent {number} has no iteration under way.")
-        emit(as_json, ended, show_iteration(ended))
-        return
-    with whole.locked(timeout=math.inf):
-        whole.require_open()
-        sittings = sittings_for_agents(CampaignConfig.of(whole), [], lambda _: None)
-    agents = max(agents or 0, number, *(each.number for each in AgentCampaign.all_of(whole)))
-    options = replace(RunOptions(Budget()), agent=SUBAGENT, agents=agents, goal=goal)
-    task = assign(whole, options, number, sittings[(number - 1) % len(sittings)])
+    with filling(whole, number):
+        end_subagent(AgentCampaign(whole, number), "")
+        with whole.locked(timeout=math.inf):
+            whole.require_open()
+            sittings = sittings_for_agents(CampaignConfig.of(whole), [], lambda _: None)
+        agents = max(agents or 0, number, *(each.number for each in AgentCampaign.all_of(whole)))
+        options = replace(RunOptions(Budget()), agent=SUBAGENT, agents=agents, goal=goal)
+        task = assign(whole, options, number, sittings[(number - 1) % len(sittings)])
     found = {key: task.step.get(key) for key in ("iteration", "stage", "version", "focus")}
     found |= {"worktree": str(task.config.campaign.worktree), "brief": task.brief}
     emit(as_json, found, task.brief.rstrip())
