@@ -13,6 +13,8 @@ from benches.paired_project import paired_project
 from support import KERNEL, LAYOUT, PLUGIN
 
 OPTIMIZE = {"prompt": "/autocuda:optimize T=F16"}
+DEAL = {"prompt": "/autocuda:optimize agents=2 T=F16"}
+WAIT = {"tool_name": "Bash", "tool_input": {"command": "autocuda brief --wait --agents 2"}}
 
 
 @pytest.fixture
@@ -62,13 +64,14 @@ def test_outside_a_campaign_nothing_is_even_started(fire, toy, tmp_path):
 
 
 def test_starting_unchecked_is_left_to_the_user(fire, toy):
-    def running(command):
-        return fire("PreToolUse", toy.root, tool_name="Bash", tool_input={"command": command})
+    def objection(command):
+        return fire("PreToolUse", toy.root, **running(command))
 
-    assert "the user's choice" in running("autocuda start --unchecked")
+    assert "the user's choice" in objection("autocuda start --unchecked")
+    assert "the user's choice" in objection("autocuda -C . start --unchecked")
     fire("UserPromptSubmit", toy.root, **OPTIMIZE)
-    assert "the user's choice" in running("bin/autocuda  start --tag t '--unchecked'")
-    assert not running("autocuda start --tag t")
+    assert "the user's choice" in objection("bin/autocuda  start --tag t '--unchecked'")
+    assert not objection("autocuda start --tag t")
 
 
 def test_protected_files_are_guarded_until_the_campaign_is_finished(fire, started, tmp_path):
@@ -149,6 +152,71 @@ def test_so_does_the_hardwares_limit(fire, tmp_path, monkeypatch):
     project.start()
     fire("UserPromptSubmit", project.root, **OPTIMIZE)
     assert not fire("Stop", project.root)
+
+
+def running(command):
+    return {"tool_name": "Bash", "tool_input": {"command": command}}
+
+
+def test_a_subagents_worktree_is_guarded_as_the_checkout_is(fire, toy):
+    toy.commit({"kernel.sh": f"# begin\n{KERNEL}# end\n"})
+    region = "{file: kernel.sh, after: '# begin', before: '# end'}"
+    toy.write({"project-layout.md": LAYOUT.replace("[kernel.sh,", f"[{region},")})
+    toy.start()
+    fire("UserPromptSubmit", toy.root, **DEAL)
+    worktree = Path(toy.run("brief", 1)["worktree"])
+    faster = toy.read("kernel.sh").replace("small=10", "small=5")
+
+    def objection(path, text=faster):
+        return fire("PreToolUse", toy.root, agent_id="a", **writing(worktree / path, text))
+
+    assert not objection("kernel.sh") and not objection("../scratch/plan.md")
+    assert "outside its editable regions" in objection("kernel.sh", f"{faster}more=1\n")
+    assert "is protected" in objection("check.sh") and "is protected" in objection("../step.json")
+    assert "only the worktree" in objection(toy.root / "kernel.sh")
+
+
+def test_a_session_that_deals_is_reminded_of_that_and_held_while_it_waits(fire, started):
+    skill = {"tool_name": "Skill", "tool_input": {"skill": "autocuda:optimize", "args": "agents=3"}}
+    fire("PreToolUse", started.root, **skill)
+    brief = fire("SessionStart", started.root, source="compact")["additionalContext"]
+    assert "brief --wait --agents 3" in brief and "one edit" not in brief
+    brief = fire("SessionStart", started.root, source="compact", agent_id="a")["additionalContext"]
+    assert "your own worktree" in brief and "--wait" not in brief
+    assert all("brief --wait --agents 3" in fire("Stop", started.root) for _ in range(3))
+    assert not fire("PreToolUse", started.root, **WAIT)
+    assert [bool(fire("Stop", started.root)) for _ in range(4)] == [True, True, True, False]
+
+
+def test_a_stall_of_its_own_iterations_winds_the_dealing_up(fire, started):
+    started.run("brief", 1)
+    fruitless = started.run("brief", 1, "--end", "Nothing")
+
+    def lose(iterations):
+        with (started.root / "experiments/t/ledger.jsonl").open("a") as ledger:
+            ledger.write(f"{json.dumps(fruitless)}\n" * iterations)
+
+    lose(20)
+    fire("UserPromptSubmit", started.root, **DEAL)
+    lose(15)
+    assert not fire("PreToolUse", started.root, **WAIT)
+    lose(1)
+    assert "16 iterations in a row" in fire("PreToolUse", started.root, **WAIT)
+    assert not fire("PreToolUse", started.root, **running("autocuda brief --wait"))
+    assert "autocuda finish" in fire("Stop", started.root)
+
+
+def test_only_the_session_may_finish_and_autocuda_stop_reaches_its_subagents(fire, started):
+    def objection(command):
+        return fire("PreToolUse", started.root, agent_id="a", **running(command))
+
+    fire("UserPromptSubmit", started.root, **DEAL)
+    assert "leave that to the session" in objection("autocuda -C 'a b' finish")
+    started.run("stop")
+    assert "autocuda stop" in fire("PreToolUse", started.root, **WAIT)
+    assert not fire("Stop", started.root)
+    assert "autocuda stop" in objection("autocuda -C 'a b' trial -m More")
+    assert not objection("autocuda -C 'a b' note 'One more trial would do it'")
 
 
 def test_a_damaged_campaign_blocks_nothing(fire, started):

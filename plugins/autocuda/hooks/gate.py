@@ -27,7 +27,11 @@ def follow_loop(event: dict, file: Path) -> None:
     call = event.get("tool_input", {}) if event.get("tool_name") == "Skill" else {}
     if prompt.split()[:1] == ["/" + SKILL] or call.get("skill") == SKILL:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps({"since": time.time()}))
+        loop = {"since": time.time()}
+        agents = re.search(r"(?:^|\s)agents=([1-9]\d*)", prompt or call.get("args") or "")
+        if agents:
+            loop["agents"] = int(agents.group(1))
+        file.write_text(json.dumps(loop))
     # The client sends its own notices, such as that a background task has ended, as prompts.
     elif prompt and not prompt.startswith("<task-notification") and file.exists():
         file.unlink()
@@ -44,7 +48,7 @@ def campaign_root(folder: str) -> "Path | None":
 
 def starts_unchecked(event: dict) -> bool:
     command = re.sub(r"""['"\\]""", "", event.get("tool_input", {}).get("command", ""))
-    return bool(re.search(r"autocuda\s+start\b.*--unchecked", command, re.DOTALL))
+    return bool(re.search(r"autocuda\s+(-C.*\s)?start\b.*--unchecked", command, re.DOTALL))
 
 
 def main() -> int:

@@ -1,7 +1,6 @@
 """Answers Claude Code's hooks inside a campaign. The plugin's hooks/gate.py and `run` call it."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -34,12 +33,17 @@ def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
     own = Campaign.current(Repository(Path.cwd()))
     if not own or (campaign := own.whole).ledger.summary().finished:
         return _deny("The campaign is no longer open here. End your turn." if confined else "")
+    agents, by_subagent = None, "agent_id" in event
     if loop:
         from autocuda.proposers.agent import keep_going
 
-        keep_going.note_first_trial(campaign, loop)
+        keep_going.note_beginning(campaign, loop)
+        agents = keep_going.agents_of(loop)
     if name == "SessionStart":
-        text = _restored_brief(own, confined)
+        if agents:
+            text = keep_going.restored_role(campaign, agents, by_subagent)
+        else:
+            text = _restored_brief(own, confined)
         return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
     if name == "Stop" and loop:
         reason = keep_going.reason_to_go_on(campaign, loop)
@@ -50,15 +54,11 @@ def _answer(event: Record, folder: Path, loop: Path | None) -> Record:
     if event["tool_name"] != "Bash":
         from autocuda.proposers.agent.guard import edit_objection
 
-        return _deny(edit_objection(own, call, folder, confined))
+        return _deny(edit_objection(own, call, folder, confined, has_subagents=bool(agents)))
     if confined:
         return _deny(command_objection(call["command"]))
-    if (
-        loop
-        and re.search(r"autocuda (-C .*)?(trial|brief)", call["command"])
-        and keep_going.was_stopped(campaign, loop)
-    ):
-        return _deny("The user ran `autocuda stop`. Say where things stand, and end your turn.")
+    if loop:
+        return _deny(keep_going.call_objection(campaign, loop, call["command"], by_subagent))
     return {}
 
 

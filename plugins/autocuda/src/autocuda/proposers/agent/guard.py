@@ -15,16 +15,19 @@ from autocuda.records.ledger import Record
 from autocuda.referee.edit_rules import broken_region_rule
 
 
-def edit_objection(campaign: Campaign, call: Record, folder: Path, confined: bool) -> str | None:
+def edit_objection(
+    campaign: Campaign, call: Record, folder: Path, confined: bool, has_subagents: bool = False
+) -> str | None:
     """`call` is an editing tool's input. A `confined` agent may not write outside the project."""
     path = (folder / Path(call.get("file_path") or call["notebook_path"]).expanduser()).resolve()
-    if not confined and path.is_relative_to(agents := (campaign.common / AGENTS).resolve()):
-        number = (*path.relative_to(agents).parts, "")[0]  # a subagent's, in a session
-        campaign = (
-            Campaign(campaign.home, campaign.tag, int(number)) if number.isdecimal() else campaign
-        )
+    agents = (campaign.common / AGENTS).resolve()
+    if not confined and path.is_relative_to(agents):  # a subagent's, in a session
+        number = (*path.relative_to(agents).parts, "")[0]
+        if number.isdecimal():
+            campaign = Campaign(campaign.home, campaign.tag, int(number))
     root, scratch = campaign.repo.root, campaign.scratch
-    if path.is_relative_to(scratch.resolve()) or not (confined or path.is_relative_to(root)):
+    is_guarded = confined or path.is_relative_to(root) or path.is_relative_to(agents)
+    if path.is_relative_to(scratch.resolve()) or not is_guarded:
         return None
     layout = CampaignConfig.of(campaign.whole).layout
     name = str(path.relative_to(root)) if path.is_relative_to(root) else None
@@ -36,6 +39,11 @@ def edit_objection(campaign: Campaign, call: Record, folder: Path, confined: boo
             "holds if what checks or times the kernel can change. Edit only "
             f"{name_some(editable)}. Notes and versions for a sweep go in {scratch}. For other "
             "work, the user must finish the campaign or leave its branch."
+        )
+    if has_subagents and not campaign.agent_number:
+        return (
+            f"This {name} is the checkout's, where the referee puts every agent's gains. A "
+            "subagent edits only the worktree that its brief names, and the session edits nothing."
         )
     if (text := _after(path, call)) is None:
         return None
