@@ -204,3 +204,13 @@ def test_agents_spread_over_the_cards_of_one_kind_unless_one_was_named(card, tmp
         trials = [Agent(team, number).attempt(answer=number) for number in (1, 2)]
         assert [trial["environment"]["uuid"] for trial in trials] == expected
         assert [team.read(trial["log"]).split()[0] for trial in trials] == expected
+
+
+def test_a_worktree_that_is_moved_to_the_head_midway_gets_nothing_kept(team, tmp_path):
+    one, two = Agent(team, 1), Agent(team, 2)
+    head = one.attempt(small=2)["commit"]
+    move = f"git -C '{two.root}' checkout -q --detach {head}"
+    (tmp_path / "a").write_text(f"{APART}[ $0 != check.sh ] || {move}\n")
+    (tmp_path / "b").write_text(APART.replace("small=10", "small=5"))
+    trials = two.run("trial", "-m", "Sweep", "--each", tmp_path / "a", tmp_path / "b")
+    assert trials[1]["status"] == "rejected" and branch(team) == [0, 1]

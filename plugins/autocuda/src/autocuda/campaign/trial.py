@@ -176,6 +176,8 @@ class _Trial:
         def rejected(reason: str) -> Verdict:
             return Verdict(self.build.tree, "rejected", reason, environment=runner.environment())
 
+        if incumbent.tree != self._repo.tree_of(self._pending.base):
+            return rejected("something other than the referee moved HEAD between two trials")
         if names := list(candidate.protected):
             left = "Those are left as they are, and out of every build"
             if self._pending.paths and candidate.revert:

@@ -11,9 +11,11 @@ from autocuda.records.runs import IterationEvent
 
 _IN_THE_CHECKOUT = 0  # the key of a lone agent's draft
 _PATIENCE = 2  # iterations in a row that leave a line where it was
+_PROGRESS = 0.01
 _HOPE = 0.15  # what a design that nobody has refined is expected to gain in an iteration
 _MEMORY = 0.5  # the weight of that hope, or of earlier iterations, beside the latest
-_HORIZON = 3  # iterations
+_HORIZON = 2  # iterations
+_DOUBT = 0.3  # the benefit of it, for a line that has had one iteration
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Line:
     tip: TrialEvent  # its best version; or its latest edit, if no commit holds one
     pace: float = _HOPE  # the logarithm of what it gains in an iteration
     idle: int = 0
+    iterations: int = 0
 
 
 class Lines:
@@ -31,37 +34,40 @@ class Lines:
 
     def add(self, record: IterationEvent, trials: list[TrialEvent]) -> None:
         """Takes in an iteration, with its trials."""
-        own = [t for t in trials if not t["commit"] and t["files"] and t["status"] != "rejected"]
-        valid = [self._versions.nodes[t["trial"]] for t in trials if t["states"]]
-        is_new = record.get("version") not in self._versions.nodes
-        if valid and is_new and record["stage"] in ("draft", "continue"):
+        nodes, is_meant = self._versions.nodes, record["stage"] in ("draft", "continue")
+        valid = [nodes[trial["trial"]] for trial in trials if trial["states"]]
+        if is_meant and valid and record.get("version") not in nodes:
             self.designs.append(valid[0])
-        if "agent_number" not in record:
-            if record["stage"] == "draft" and own and not any(t["commit"] for t in trials):
-                self._open[_IN_THE_CHECKOUT] = Line(own[-1])
-            return
-        is_meant = record["stage"] in ("draft", "continue")
-        nodes = [self._versions.nodes[t["trial"]] for t in own if "version" in t]
-        rivals = [n for n in nodes if n.is_rival and (is_meant or len(n.line) > 2)]
-        key = self._key_of(record.get("version")) if is_meant else None
-        line = self._open.pop(key, None) if key else None
-        if any(t["commit"] and "merges" in t for t in trials) and is_meant:
+        line = self._open.pop(self._key_of(record), None) if is_meant else None
+        edits = [trial for trial in trials if trial["files"] and trial["status"] != "rejected"]
+        if is_meant and any(trial["commit"] for trial in trials):
             return  # it has become the head
+        if "agent_number" not in record:
+            if line := Line(edits[-1]) if is_meant and edits else line:
+                self._open[_IN_THE_CHECKOUT] = line
+            return
+        rivals = [node for node in valid if node.is_rival and (is_meant or len(node.line) > 2)]
+        if line := self._moved_on(line, rivals, edits if is_meant else []):
+            line.iterations += 1
+            if line.idle < _PATIENCE:
+                self._open[record["iteration"]] = line
+
+    def _moved_on(
+        self, line: Line | None, rivals: list[Node], edits: list[TrialEvent]
+    ) -> Line | None:
+        """After an iteration that made these versions of it, and these edits in all."""
         former = self._versions.nodes.get(line.tip["trial"]) if line else None
-        if best := max([former, *rivals] if former else rivals, key=self._lead, default=None):
-            start = former or (best.line[1] if len(best.line) > 2 else None)
-            line = line or Line(best.record)
-            if start:
-                gain = self._versions.lead(best, start)
-                line.pace = _MEMORY * line.pace + (1 - _MEMORY) * gain
-                line.idle = 0 if gain > 0.01 else line.idle + 1
-            line.tip = best.record
-        elif line:
-            line.idle, line.tip = line.idle + 1, own[-1] if own else line.tip
-        elif record["stage"] == "draft" and own and not any(t["commit"] for t in trials):
-            line = Line(own[-1])  # a design that has only been buggy so far
-        if line and line.idle < _PATIENCE:
-            self._open[record["iteration"]] = line
+        if not (former or rivals):  # a design that has only been buggy so far
+            tip = edits[-1] if edits else line and line.tip
+            return Line(tip, idle=line.idle + 1 if line else 0) if tip else None
+        best = max([former, *rivals] if former else rivals, key=self._lead)
+        line = line or Line(best.record)
+        line.tip = best.record
+        if (start := former or best.line[1]) is not best or former:
+            gain = self._versions.lead(best, start)
+            line.pace = _MEMORY * line.pace + (1 - _MEMORY) * gain
+            line.idle = 0 if gain > _PROGRESS else line.idle + 1
+        return line
 
     def drop_draft(self) -> None:
         self._open.pop(_IN_THE_CHECKOUT, None)
@@ -75,11 +81,15 @@ class Lines:
         for key, line in self._open.items():
             node = self._versions.nodes.get(line.tip["trial"])
             prospect = (self._lead(node) if node else -2 * _HOPE) + _HORIZON * line.pace
-            if key != _IN_THE_CHECKOUT and prospect > 0:
+            if key != _IN_THE_CHECKOUT and (prospect := prospect + _DOUBT / line.iterations) > 0:
                 yield prospect, line.tip["trial"]
 
     def _lead(self, node: Node) -> float:
         return self._versions.lead(node, self._versions.head)
 
-    def _key_of(self, tip: int | None) -> int | None:
-        return next((key for key, line in self._open.items() if line.tip["trial"] == tip), None)
+    def _key_of(self, record: IterationEvent) -> int:
+        """Of the line that its brief named, or else one that no line has."""
+        if "agent_number" not in record:
+            return _IN_THE_CHECKOUT
+        tip = record.get("version")
+        return next((key for key, line in self._open.items() if line.tip["trial"] == tip), -1)

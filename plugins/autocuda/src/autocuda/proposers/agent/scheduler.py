@@ -21,13 +21,11 @@ from autocuda.records.runs import IterationEvent, IterationStep
 PATIENCE = {"refine": 2, "research": 2, "draft": 4}  # iterations with no gain, by effort
 CONVERSIONS = 2  # iterations of one stall
 _EFFORTS = {"hotspot": "refine", "combine": "refine", "continue": "draft"}
-_FIRST_GUESS = {"refine": 0.1, "research": 0.1, "draft": 0.03}  # of an iteration's gain
-_GUESS_WEIGHT = 1.0  # in iterations
+_FIRST_GUESS = {"refine": 0.05, "research": 0.12, "draft": 0.08}  # of an iteration's gain
+_GUESS_WEIGHT = 0.3  # in iterations
 _MEMORY = 0.7  # the weight that is left to an effort's past after each of its iterations
-R = 4
-C = 0.25
-D = 1
-_WORTH_COMBINING = 0.01
+_OF_A_PROSPECT = 0.15  # what a line's hoped-for lead counts for, beside a gain that was made
+_WORTH_COMBINING = 0.02
 _COMBINATIONS = 2  # briefs for one version, if none leads to a measurement
 
 
@@ -124,17 +122,16 @@ class Scheduler:
         if not agents:
             return Brief(effort, self.lines.draft() if effort == "draft" else None)
         if effort == "draft":
-            taken = Counter(brief.version for brief in running)
-            free = [(p / (1 + taken[t]), t) for p, t in self.lines.promising() if taken[t] < D]
+            taken = {brief.version for brief in running}
+            free = [each for each in self.lines.promising() if each[1] not in taken]
             return Brief("continue", max(free)[1]) if free else Brief("draft")
         focus = self._focus(running)
-        return Brief(
-            "hotspot" if focus and self._hotspots and effort == "refine" else effort, focus=focus
-        )
+        is_hotspot = focus and self._hotspots and effort == "refine"
+        return Brief("hotspot" if is_hotspot else effort, focus=focus)
 
     def _load(self, effort: str, busy: Counter[str], agents: int) -> float:
         """How often its patience has run out, plus how full its share of the agents is."""
-        rounds = self._fruitless[effort] // (PATIENCE[effort] * math.ceil(agents / R))
+        rounds = self._fruitless[effort] // (PATIENCE[effort] * agents)
         if not busy:
             return rounds
         share = self._expected(effort) / sum(map(self._expected, PATIENCE))
@@ -145,7 +142,7 @@ class Scheduler:
         lately = (gains + _GUESS_WEIGHT * _FIRST_GUESS[effort]) / (iterations + _GUESS_WEIGHT)
         if effort != "draft":
             return lately
-        return lately + sum(prospect for prospect, _ in self.lines.promising()) * C
+        return lately + _OF_A_PROSPECT * sum(prospect for prospect, _ in self.lines.promising())
 
     def _focus(self, running: Sequence[Brief]) -> str | None:
         """By its share of the whole, divided among those who are on it or have failed there."""
@@ -159,7 +156,10 @@ class Scheduler:
         return max(shares, key=lambda name: shares[name] / (1 + crowd[name]))
 
     def _to_combine(self, running: Sequence[Brief]) -> Node | None:
-        """The version with the most to give to the head, which no agent has in hand."""
+        """The version with the most to give to the head, which no agent has in hand.
+
+        A gain that has only met a conflict is taken up however small it is.
+        """
         iterations, taken = {each.iteration for each in running}, {b.version for b in running}
         worth = {
             node: self._worth(node)
@@ -170,8 +170,8 @@ class Scheduler:
             and not (node.record["status"] == "advanced" and node.record["iteration"] in iterations)
             and not any(child.record["status"] == "advanced" for child in node.children)
         }
-        best = max(worth, key=worth.__getitem__, default=None)
-        return best if best and worth[best] > _WORTH_COMBINING else None
+        wanted = (node for node in worth if worth[node] > _WORTH_COMBINING or not node.is_rival)
+        return max(wanted, key=worth.__getitem__, default=None)
 
     def _worth(self, node: Node) -> float:
         """What the head would gain if it took only the states in which this version is ahead.
