@@ -16,7 +16,7 @@ from autocuda.build.seed.copying import remove_tree
 from autocuda.campaign.campaign import INTERRUPTED, Campaign, Pending, exclusive
 from autocuda.campaign.edits import require_room
 from autocuda.campaign.versions import Node, VersionTree
-from autocuda.campaign.worktree import add_agents_worktree
+from autocuda.campaign.worktree import add_agents_worktree, set_unsaved_aside
 from autocuda.core.errors import Refusal
 from autocuda.core.files import write_atomically
 from autocuda.core.git import GitError
@@ -56,10 +56,11 @@ class AgentCampaign(Campaign):
 
     @classmethod
     def placed(cls, whole: Campaign, number: int, commit: str) -> AgentCampaign:
-        """With a clean worktree at that commit. Any edit there must have been saved."""
+        """With a clean worktree at that commit."""
         agent = cls(whole, number)
         if agent.has_worktree:
             with suppress(GitError):  # if a kill has spoilt it
+                set_unsaved_aside(agent)
                 agent.repo.run("checkout", "--quiet", "--force", "--detach", commit)
                 return agent
         agent.folder.mkdir(parents=True, exist_ok=True)

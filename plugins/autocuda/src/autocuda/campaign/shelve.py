@@ -10,12 +10,11 @@ from autocuda.records.events import Judgement
 def shelve(config: CampaignConfig, message: str) -> int | None:
     """Returns the trial that holds the edit, if there was one. The caller holds the lock."""
     campaign, edit = config.campaign, config.edit()
+    if edit.tree == campaign.given:
+        campaign.write_files("HEAD", edit.paths, campaign.backups.folder / "given")
+        return None
     # The ledger cannot mask a file's name. Such an edit stays, and the next trial says why.
-    if (
-        not edit.paths
-        or edit.tree == campaign.given
-        or any(map(campaign.secrets.found_in, edit.paths))
-    ):
+    if not edit.paths or any(map(campaign.secrets.found_in, edit.paths)):
         return None
     summary = campaign.ledger.summary()
     pending = Pending(summary.trials, message, summary.head, edit.paths, edit.tree, True, edit.tree)

@@ -54,9 +54,15 @@ def add_agents_worktree(campaign: Campaign, commit: str) -> None:
 
 
 def leave_worktree(campaign: Campaign) -> Campaign:
-    """Any file that no commit holds moves to a `left-*` folder beside the ledger."""
     if campaign.repo is campaign.home:
         return campaign
+    set_unsaved_aside(campaign)
+    _remove(campaign)
+    return Campaign(campaign.home, campaign.tag)
+
+
+def set_unsaved_aside(campaign: Campaign) -> None:
+    """Any file that no commit holds moves to a `left-*` folder beside the worktree."""
     # Ignored files too, as the user may have made them.
     new = campaign.repo.names("ls-files", "-z", "--others", "--exclude=__pycache__/")
     paths = dict.fromkeys([*campaign.repo.status()[0], *new])
@@ -67,8 +73,6 @@ def leave_worktree(campaign: Campaign) -> Campaign:
         for path in unsaved:
             (left / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(campaign.worktree / path, left / path)
-    _remove(campaign)
-    return Campaign(campaign.home, campaign.tag)
 
 
 def _remove(campaign: Campaign) -> None:
