@@ -8,10 +8,15 @@ Each turn takes the script's next step, and says "Done." once there is none:
     HANG            no answer
     a function      is called with the request, and returns one of the above
 
+One of several agents may have a script of its own, in `scripts` by its number. When that has no
+step, its request waits in `unanswered` for the next, so a test can set the order of events.
+
 It refuses WebSockets. As a proxy it passes nothing on, which keeps the clients off the network.
 """
 
 import json
+import re
+import select
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -36,7 +41,8 @@ class Fault:
 @contextmanager
 def scripted_api():
     """`requests` holds what each turn was sent."""
-    with serving(_Api, script=[], requests=[], closing=threading.Event()) as api:
+    own = {"scripts": {}, "unanswered": {}}
+    with serving(_Api, script=[], requests=[], closing=threading.Event(), **own) as api:
         try:
             yield api
         finally:
@@ -74,11 +80,27 @@ class _Api(Handler):
                 self.reply("text/event-stream", "".join(lines).encode())
 
     def _next_step(self, request):
-        script = self.server.script
+        named = re.search(r"as agent (\d+) of \d", json.dumps(request))
+        number = named and int(named[1])
+        script = self.server.scripts.get(number, self.server.script)
+        if number in self.server.scripts and not self._await_step(number, request):
+            return HANG
         if not script:
             return "Done."
         step = script[0] if getattr(script[0], "forever", False) else script.pop(0)
         return step(request) if callable(step) else step
+
+    def _await_step(self, number, request):
+        """False if the client hangs up first."""
+        server = self.server
+        try:
+            while not server.scripts[number]:
+                server.unanswered[number] = request
+                if server.closing.is_set() or select.select([self.connection], [], [], 0.02)[0]:
+                    return False
+            return True
+        finally:
+            server.unanswered.pop(number, None)
 
 
 def _is_a_turn(request):

@@ -8,7 +8,7 @@ import pytest
 
 from plugin import clients
 from plugin.scripted import scripted_api
-from support import is_running
+from support import is_running, wait_until
 
 _PASSED_ON = ("PYTHONPATH", "JOURNAL", "FAKE_GPU")
 
@@ -23,10 +23,11 @@ class Agent:
         project.env |= {k: v for k, v in os.environ.items() if k in _PASSED_ON}
         project.env["CLAUDE_CODE_MAX_RETRIES"] = "2"
 
-    def shell(self, command):
+    def shell(self, command, folder=None):
         if self.name == "claude":
-            return clients.bash(command)
-        return "exec_command", {"cmd": command, "yield_time_ms": 300_000}
+            return clients.bash(f"cd '{folder}' && {command}" if folder else command)
+        place = {"workdir": str(folder)} if folder else {}
+        return "exec_command", {"cmd": command, "yield_time_ms": 300_000} | place
 
     def edit(self, old, new, path="kernel.sh"):
         """Replaces a whole line."""
@@ -42,6 +43,9 @@ class Agent:
     def trial(self, old, new, flags="", path="kernel.sh"):
         return [*self.edit(old, new, path), self.shell(f"autocuda trial {flags} -m 'Try {new}'")]
 
+    def members(self, *names):
+        return [Member(self, number, name) for number, name in enumerate(names, 1)]
+
     def play(self, *steps):
         self.api.script[:] = steps
 
@@ -51,9 +55,12 @@ class Agent:
     def spawn(self, *flags):
         return self.project.spawn("run", "--agent", self.name, "--json", *flags)
 
+    def request(self):
+        return self.api.requests[-1]
+
     def outputs(self):
         """What the tool calls of the latest iteration returned."""
-        request = self.api.requests[-1]
+        request = self.request()
         if self.name == "codex":
             return [clients.text_of(item) for item in request["input"] if "output" in item]
         blocks = (
@@ -79,6 +86,28 @@ class Agent:
                 if os.fsencode(f"HOME={self.home}") in file.read_bytes().split(b"\0"):
                     found.append(int(file.parent.name))
         return list(filter(is_running, found))
+
+
+class Member(Agent):
+    """One of several. Its model answers only when the test gives it a step."""
+
+    def __init__(self, team, number, name):
+        vars(self).update(vars(team), number=number, name=name)
+        self.tree = team.project.root / f"experiments/t/agents/{number}/.worktree"
+        self.script = self.api.scripts[number] = []
+
+    def play(self, *steps):
+        self.script.extend(steps)
+
+    def request(self):
+        """The one that follows its last step."""
+        wait_until(lambda: not self.script and self.number in self.api.unanswered)
+        return self.api.unanswered[self.number]
+
+    def do(self, *steps):
+        """Returns what the last of these tool calls returned."""
+        self.play(*steps)
+        return self.outputs()[-1]
 
 
 def _patch(body):
