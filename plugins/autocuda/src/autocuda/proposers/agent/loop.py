@@ -13,6 +13,7 @@ from autocuda.campaign.cards import sittings_for_agents
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.edits import require_no_edit
 from autocuda.core.errors import Refusal
+from autocuda.core.git import GitError
 from autocuda.core.text import decode
 from autocuda.core.words import duration
 from autocuda.executors.remote import why_unreachable
@@ -82,8 +83,8 @@ class AgentLoop:
                 while not (stop := self._reason_to_stop()) or self._running:
                     try:
                         self._turn(pool, may_start=not stop)
-                    except Refusal as refusal:
-                        self._refused(str(refusal).rstrip("."))
+                    except (Refusal, GitError) as error:  # Ctrl-C may hit git as it starts
+                        self._refused(str(error).rstrip("."))
             finally:
                 self._midway = Stop("campaign_error", "the run itself failed", at_once=True)
         self._end_wait()
