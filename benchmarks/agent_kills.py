@@ -140,10 +140,10 @@ class Round:
 
     def processes(self) -> list[int]:
         found, mark = [], os.fsencode(f"{JOURNAL}={self.journal}")
-        for file in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if mark in file.read_bytes().split(b"\0"):
-                    found.append(int(file.parent.name))
+                if mark in (folder / "environ").read_bytes().split(b"\0"):
+                    found.append(int(folder.name))
         return found
 
     def agent_at(self, moment: str) -> int | None:
@@ -211,7 +211,8 @@ class Round:
         )
         saved = set(re.findall(r"(?m)^\+.*(idea-\w+)", diffs))
         missing = [idea for _, idea in self.notes("edit") if idea not in saved]
-        numbers = sorted(record["iteration"] for record in iterations)
+        numbers = sorted(record["iteration"] for record in iterations if record["counted"])
+        begun = {int(number) for _, number in self.notes("begin")}
         claimed = sorted(number for record in iterations for number in record["trials"])
         checks = {
             f"edits are not in the ledger: {missing}": not missing,
@@ -224,8 +225,9 @@ class Round:
                 for trial in self.records("trial", new=True)
                 if trial["commit"]
             ),
-            "an iteration is recorded twice, or never": numbers == [*range(1, len(numbers) + 1)]
-            and {int(number) for _, number in self.notes("begin")} <= {*numbers},
+            "an iteration is recorded twice, or never": len({*numbers}) == len(numbers)
+            and len({record["began"] for record in iterations}) == len(iterations)
+            and begun <= {record["iteration"] for record in self.records("iteration", new=True)},
             "a trial is not in just one iteration": claimed
             == [trial["trial"] for trial in trials if "agent_number" in trial],
             "an edit that nobody made was saved": all(

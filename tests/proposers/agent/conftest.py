@@ -81,10 +81,10 @@ class Agent:
     def processes(self):
         """All that run with this agent's HOME."""
         found = []
-        for file in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if os.fsencode(f"HOME={self.home}") in file.read_bytes().split(b"\0"):
-                    found.append(int(file.parent.name))
+                if os.fsencode(f"HOME={self.home}") in (folder / "environ").read_bytes().split(b"\0"):
+                    found.append(int(folder.name))
         return list(filter(is_running, found))
 
 
