@@ -14,6 +14,7 @@ from statistics import fmean
 from typing import Any
 
 from scratch import ROOT, Clone, fresh_clone, print_machine, print_row
+from scripted_client import MARKED
 
 
 def cycles(clone: Clone, agents: int | None, think: float, seconds: float) -> list[Any]:
@@ -57,16 +58,19 @@ def main() -> bool:
     parser.add_argument(
         "--alone", type=float, default=60, help="seconds for one, who skips thinking"
     )
+    parser.add_argument("--untuned", action="store_true", help="start with every constant at 2")
     given = parser.parse_args()
     with fresh_clone() as clone:
-        clone.kernel("matmul").write_text(clone.best("matmul"))
+        best = clone.best("matmul")
+        untuned = MARKED.sub(r"\g<1>2;\4", best)
+        clone.kernel("matmul").write_text(untuned if given.untuned else best)
         clone.commit("kernels", "Start from the best kernel")
         baseline = clone.autocuda("start", "--benchmark=matmul", "--unchecked")["baseline"]
         steps = "Command", "Build", "Validate", "Measure", "Queue"
         print_row("Agents", "Candidates an hour", "Waiting", *steps, "Verdicts")
-        one, _ = figures(cycles(clone, None, 0, given.alone), 1, given.think)
         rows = cycles(clone, given.agents, given.think, given.seconds)
         many, share = figures(rows, given.agents, given.think)
+        one, _ = figures(cycles(clone, None, 0, given.alone), 1, given.think)
     print(f"{many / one:.1f}x; {len(rows)} answers came in {given.seconds:.0f} s")
     print_machine(baseline)
     return many / one >= 0.75 * given.agents and share < 0.1

@@ -77,9 +77,9 @@ class Far(Sshd):
     def processes(self):
         """All that came in through this sshd and still runs."""
         mark, found = f"HOME={self.home}\0".encode(), []
-        for environ in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             try:
-                found += [int(environ.parent.name)] * (mark in environ.read_bytes())
+                found += [int(folder.name)] * (mark in (folder / "environ").read_bytes())
             except OSError:
                 continue
         return found

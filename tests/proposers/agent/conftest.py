@@ -83,7 +83,9 @@ class Agent:
         found = []
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if os.fsencode(f"HOME={self.home}") in (folder / "environ").read_bytes().split(b"\0"):
+                if os.fsencode(f"HOME={self.home}") in (folder / "environ").read_bytes().split(
+                    b"\0"
+                ):
                     found.append(int(folder.name))
         return list(filter(is_running, found))
 

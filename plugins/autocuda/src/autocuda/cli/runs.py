@@ -79,7 +79,7 @@ def _as_options(given: Record) -> Record:
         raise click.UsageError("`--agent none` goes with no other agent, and with no --agents.")
     if models and (len(clients) > 1 or any(":" in name for name in clients)):
         raise click.UsageError("Give each model with its client, as in --agent claude:MODEL.")
-    mix = [f"{(clients or [RunOptions.agent])[0]}:{model}" for model in models] or clients
+    mix = [f"{''.join(clients)}:{model}" for model in models] or clients
     if clients:
         given["agent"], _, model = clients[0].partition(":")
         models = models or ([model or None] if model or len(mix) > 1 else [])

@@ -32,6 +32,8 @@ def edit_objection(
     layout = CampaignConfig.of(campaign.whole).layout
     name = str(path.relative_to(root)) if path.is_relative_to(root) else None
     records = [".git", f"{FOLDER}/{campaign.tag}"]  # which a pattern such as ** would take in
+    if not name and campaign.agent_number:
+        return f"Edit only in your own worktree, {root}. Notes go in {scratch}."
     if not name or matches(name, records) or not layout.is_editable(name):
         editable = layout.editable_in_words()
         return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autocuda.campaign.campaign import Campaign
 from autocuda.proposers.agent.clients import REPORTS_COST
@@ -11,6 +11,7 @@ from autocuda.proposers.agent.options import RunOptions
 from autocuda.proposers.agent.scheduler import Scheduler
 from autocuda.records.events import Event, FinishEvent, TrialEvent
 from autocuda.records.limits import KEPT
+from autocuda.records.machine import card_uuid
 from autocuda.records.runs import SUBAGENT, IterationEvent, LibraryEvent, WaitEvent
 
 RECENT = 40  # more than a brief can hold
@@ -58,6 +59,7 @@ class History:
     finish: FinishEvent | None = None
     library: LibraryEvent | None = None
     _shared_time: Spans = field(default_factory=Spans)  # of several agents at once
+    _card: str | None = None
     _priced: Spent = field(default_factory=Spent)
     _unpriced_tokens: int = 0
 
@@ -94,6 +96,10 @@ class History:
             self.options = RunOptions.of(record)
             if record["renewed"]:
                 self.spent, self._shared_time, self._unpriced_tokens = Spent(), Spans(), 0
+        elif record["event"] == "start" or record["event"] == "resume":
+            former, self._card = self._card, card_uuid(record["sitting"])
+            if self.options and self._card != former:  # the cards that were named are left behind
+                self.options = replace(self.options, cards=())
         elif record["event"] == "finish":
             self.finish = record
         elif record["event"] == "trial" and record["trial"] > 0:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 
 from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.cards import sittings_for_agents
@@ -142,19 +143,24 @@ class AgentLoop:
         if not self._running or time.monotonic() > self._published + _SECONDS_BETWEEN_REPORTS:
             self._publish()
             self._published = time.monotonic()
-        number, own = free[0], self.campaign.ledger.summary().sitting
-        sitting = (
-            self._sittings[((number or 1) - 1) % len(self._sittings)] if self._sittings else own
-        )
-        # An agent would be paid for edits that cannot be judged.
-        if away := sitting["remote"] and why_unreachable(sitting["remote"]):
-            self._say(away)
-            self._begin_wait(away)
-        elif not self._sittings:
-            self._begin()
+        if not (sitting := self._card_for(free[0])):
+            return True
+        if self._sittings:
+            self._iterate(pool, free[0], sitting, self._dollars(free))
         else:
-            self._iterate(pool, number, sitting, self._dollars(free))
+            self._begin()
         return True
+
+    def _card_for(self, number: int | None) -> Sitting | None:
+        """Its own, or the next that is in reach. With none, no agent is paid, and a wait begins."""
+        sittings = self._sittings or [self.campaign.ledger.summary().sitting]
+        first, reason = ((number or 1) - 1) % len(sittings), cache(why_unreachable)
+        for sitting in sittings[first:] + sittings[:first]:
+            if not (away := sitting["remote"] and reason(sitting["remote"])):
+                return sitting
+            self._say(away)
+        self._begin_wait(away)
+        return None
 
     def _dollars(self, free: list[int | None] | list[int]) -> float | None:
         """The next agent's part of what is neither spent nor promised to those at work."""
@@ -263,7 +269,8 @@ class AgentLoop:
             self._say(f"note: the library was not tried to its end: {failure}")
 
     def _show_verdicts(self) -> None:
-        for self._shown, record in self.campaign.ledger.since(self._shown):  # noqa: B020
+        for end, record in self.campaign.ledger.since(self._shown):
+            self._shown = end
             if record["event"] == "trial" and not record.get("unjudged"):
                 lines = show_trial(record, with_idea=True).split("\n")[:3]
                 self._say("\n".join(f"  {line}" for line in lines))

@@ -100,6 +100,8 @@ def amend(earlier: RunOptions | None, flags: Record) -> RunOptions:
         record["model"] = None
     if {"agent", "model"} & flags.keys() or not flags.get("agents", before.agents):
         record["mix"] = ()
+    if "mix" in flags:  # models alone are the present client's
+        flags = flags | {"mix": [agent + e if e.startswith(":") else e for e in flags["mix"]]}
     wanted = RunOptions.of(record | flags)
     if len(wanted.mix) > (wanted.agents or 1):
         raise Refusal(
