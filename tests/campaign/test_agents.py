@@ -113,9 +113,10 @@ def test_a_slower_design_is_improved_on_its_own_line_until_it_wins(team):
 
 
 def test_a_version_that_gains_in_one_state_is_dealt_out_to_be_combined(team):
-    assert Agent(team, 1).attempt(small=5, large=200)["status"] == "regressed"
+    mixed = Agent(team, 1).attempt(small=4, large=200)
+    assert mixed["status"] == "regressed" and "faster overall, but" in mixed["next"]
     two = Agent(team, 2)
-    assert two.dealt["stage"] == "combine" and values(two) == ["small=5", "large=200"]
+    assert two.dealt["stage"] == "combine" and values(two) == ["small=4", "large=200"]
     assert two.attempt(answer=41)["merges"] == 1
     two.run("restore", 2)
     combined = two.attempt(large=100, answer=42)
@@ -142,7 +143,7 @@ def test_a_brief_tells_what_others_try_and_a_failed_idea_from_a_buggy_attempt(te
     told = dict(part.split("\n", 1) for part in two.dealt["brief"].split("\n## ")[1:])
     assert "agent 1, refine: Tile $(it)" in told["What the others are trying"]
     [buggy] = (text for title, text in told.items() if "still open" in title)
-    [lost] = (text for title, text in told.items() if "no gain" in title)
+    [lost] = (text for title, text in told.items() if "and not kept" in title)
     assert "answer" in buggy and "small" not in buggy and "small" in lost and "answer" not in lost
     assert "Tile $(it)" in two.text("plan", "Unroll it") and "Unroll it" in team.text("status")
     assert "checkout" in two.refusal("finish") and "worktree" in team.refusal("plan", "Mine")
@@ -214,3 +215,20 @@ def test_a_worktree_that_is_moved_to_the_head_midway_gets_nothing_kept(team, tmp
     (tmp_path / "b").write_text(APART.replace("small=10", "small=5"))
     trials = two.run("trial", "-m", "Sweep", "--each", tmp_path / "a", tmp_path / "b")
     assert trials[1]["status"] == "rejected" and branch(team) == [0, 1]
+
+
+def test_a_version_that_the_head_has_taken_in_is_not_dealt_out(team):
+    one = Agent(team, 1)
+    one.attempt(small=5, answer="42; large=${large}0")
+    one.attempt(small=5, answer="42; large=${large}0", large=5)
+    assert branch(team) == [0, 2] and Agent(team, 2).dealt["stage"] != "combine"
+
+
+def test_an_agent_may_restore_one_version_on_top_of_another(team):
+    one = Agent(team, 1)
+    for edit in {"small": 11}, {"large": 110}, {"small": 12}:
+        one.attempt(**edit)
+    one.run("restore", 1)
+    one.run("restore", 2)
+    assert "would overwrite" in one.refusal("restore", 3)
+    assert values(one) == ["small=11", "large=110"]

@@ -97,8 +97,7 @@ class AgentCampaign(Campaign):
 
     def note_restored(self, trial: TrialEvent) -> None:
         """The next trial then counts as a merge of that version, or of the one that it merged."""
-        is_anothers = "version" in trial and trial.get("iteration") != self.assignment.iteration
-        merges = trial["trial"] if is_anothers else trial.get("merges")
+        merges = trial["trial"] if "version" in trial else trial.get("merges")
         self.assignment = replace(self.assignment, merges=merges)
 
     def is_checked_out(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,12 @@ from autocuda.core.progress import Progress
 from autocuda.core.turns import IN_A_QUEUE
 from autocuda.records.events import TrialEvent
 
+_MIXED = (
+    "trial {trial} is faster overall, but no state may lose. One that you did not touch can lose "
+    "by where its code now lies. `autocuda restore {trial}` brings the edit back, to confine it or "
+    "to add a gain in that state."
+)
+
 
 def follow_head(agent: AgentCampaign, first: int, progress: Progress) -> Iterator[TrialEvent | str]:
     """After a command whose trials begin at `first`. Yields any verdict, and words for the agent.
@@ -26,23 +33,39 @@ def follow_head(agent: AgentCampaign, first: int, progress: Progress) -> Iterato
     """
     config, was = CampaignConfig.of(agent), agent.version()
     if config.edit().paths:
+        yield f"your edit is still in your files, and its parent is trial {was.trial}."
         return
     if was.record["status"] == "advanced" and was.trial >= first:
         progress(f"{IN_A_QUEUE} at the head")
+        began = time.monotonic()
         with agent.merge_queue:
-            yield from _carry_over(agent, config, was, progress)
+            yield from _carry_over(agent, config, was, progress, time.monotonic() - began)
+    if not agent.given:
+        yield _settled(agent, was)
+    own = [t for t in agent.ledger.versions().nodes.values() if t.trial >= first]
+    own = [node for node in own if node.record.get("agent_number") == agent.number]
+    if own and (last := own[-1].record)["status"] == "regressed" and (last["speedup"] or 0) > 1:
+        yield _MIXED.format(trial=last["trial"])
+
+
+def _settled(agent: AgentCampaign, was: Node) -> str:
+    """Moves it to the head, unless it is on a line of its own."""
     versions, now = agent.ledger.versions(), agent.version()
     head = versions.head
     if not now.is_kept:
         gap = speedup(math.exp(versions.lead(now, head)))
-        yield f"your files hold trial {now.trial}, which is {gap} of the head. Go on from there."
-    elif not agent.given and (now is not head or now is not was):
-        agent.move_to(head)
-        yield f"your files now hold the head, which is trial {head.trial}. Read them again."
+        return (
+            f"your files hold trial {now.trial}, which is off the branch, at {gap} of the head. Go "
+            "on from there: each gain that puts your line ahead is tried on the head."
+        )
+    if was is head:
+        return f"your files hold the head, which is trial {head.trial}."
+    agent.move_to(head)
+    return f"your files have changed to the head, which is trial {head.trial}. Read them again."
 
 
 def _carry_over(
-    agent: AgentCampaign, config: CampaignConfig, node: Node, progress: Progress
+    agent: AgentCampaign, config: CampaignConfig, node: Node, progress: Progress, waited: float
 ) -> Iterator[TrialEvent | str]:
     agent.require_open()  # which also waits for a keep that is being recorded
     versions, repo = agent.ledger.versions(), agent.repo
@@ -60,7 +83,7 @@ def _carry_over(
         return
     assert node.commit
     tree = tree if tree and way is Carry.MERGED else repo.tree_of(node.commit)
-    candidate = Candidate(_message(node), tree, node.record.get("simplifies", False))
+    candidate = Candidate(_message(node), tree, node.record.get("simplifies", False), waited=waited)
     agent.move_to(head)
     agent.carrying = node.trial
     try:
@@ -92,6 +115,11 @@ def give_merge(agent: AgentCampaign, node: Node) -> list[str]:
     repo.run("reset", "--quiet")
     agent.assignment = replace(agent.assignment, merges=node.trial, given=given)
     return conflicts
+
+
+def is_in_the_head(repo: Repository, head: Node, node: Node) -> bool:
+    """Whether an agent has brought that version's change there in an edit of its own."""
+    return _merged(repo, head, node) == repo.tree_of(str(head.commit))
 
 
 def _merged(repo: Repository, head: Node, node: Node) -> str | None:

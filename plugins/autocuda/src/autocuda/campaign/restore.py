@@ -23,14 +23,18 @@ def restore(campaign: Campaign, number: int) -> Record:
     if "parent" in trial and (fork := repo.text("merge-base", "HEAD", base)) != base:
         tree = repo.apply(base, patch)  # with the rest of its line
         base, patch, paths = fork, repo.diff(fork, tree), repo.changed(fork, tree)
-    if in_the_way := repo.changed("HEAD", repo.snapshot("HEAD", paths)):
-        raise Refusal(
-            f"Restoring would overwrite edits to {name_some(in_the_way)}. Judge them first with "
-            "`autocuda trial -m TEXT`, which saves them."
-        )
+    in_the_way = repo.changed("HEAD", present := repo.snapshot("HEAD", paths))
+    refusal = Refusal(
+        f"Restoring would overwrite edits to {name_some(in_the_way)}. Judge them first with "
+        "`autocuda trial -m TEXT`, which saves them."
+    )
+    if in_the_way and not campaign.agent_number:  # who may be joining several versions
+        raise refusal
     try:
-        tree, merged = repo.apply("HEAD", patch, "--3way"), True
+        tree, merged = repo.apply(present, patch, "--3way"), True
     except GitError:
+        if in_the_way:
+            raise refusal from None
         tree = repo.apply(base, patch)
         merged = set(paths).isdisjoint(repo.changed("HEAD", tree))  # the head has just that
     campaign.write_files(tree, paths, campaign.backups.folder / "before-restore")

@@ -41,6 +41,7 @@ class Candidate:
     capture: str | None = None  # on which it must win first
     # The protected files that judge it and were changed along with it, each with its date.
     protected: dict[str, int] = field(default_factory=dict)
+    waited: float = 0  # seconds, in a queue that came before this trial
     earlier: Earlier | None = None  # the ledger's verdict on the same code
 
 
@@ -159,7 +160,7 @@ class _Trial:
         verdict = self._evaluate(incumbent, runner)
         if turns:
             runner.release_gpu()
-            verdict.seconds["queue"] = round(turns.waited - waited, 3)
+            verdict.seconds["queue"] = round(turns.waited - waited + self.candidate.waited, 3)
         if verdict.tree != self.candidate.tree:
             self._save(verdict.tree)
         record = self._judgement(verdict)

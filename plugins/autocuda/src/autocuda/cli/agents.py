@@ -27,7 +27,7 @@ from autocuda.records.ledger import Record
 from autocuda.records.runs import SUBAGENT
 from autocuda.report.agents import show_agents
 from autocuda.report.runs import show_iteration
-from autocuda.report.verdicts import show_log, show_trial
+from autocuda.report.verdicts import show_trial
 
 _RECENT = 12  # trials
 
@@ -167,6 +167,7 @@ def _deal(
 def plan(idea: str, as_json: bool) -> None:
     """Tell the other agents what you will try next, and hear what they are trying."""
     from autocuda.proposers.agent.activity import agents_at_work, note_plan
+    from autocuda.proposers.agent.brief import trial_in_brief
 
     if not (agent := find_own_campaign()).agent_number:
         raise Refusal("`plan` is for one of several agents, in its own worktree.")
@@ -175,7 +176,7 @@ def plan(idea: str, as_json: bool) -> None:
     trials = [
         t for t in agent.ledger.trials() if t.get("agent_number") not in (None, agent.agent_number)
     ]
-    lines = ["Noted. If another agent has that idea in hand, or has lost with it, choose another."]
-    lines += ["The others:", *show_agents(others)] if others else []
-    lines += ["Their latest trials:", show_log(trials[-_RECENT:])] if trials else []
+    lines = ["The others:", *show_agents(others)] if others else ["No other agent is at work."]
+    lines += ["Their latest trials:", *map(trial_in_brief, trials[-_RECENT:])] if trials else []
+    lines.append("next: if one of those is your idea, plan another. Otherwise make your edit.")
     emit(as_json, {"agents": others, "trials": trials[-_RECENT:]}, "\n".join(lines))

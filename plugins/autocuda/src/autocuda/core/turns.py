@@ -13,7 +13,7 @@ from autocuda.core.lock import FileLock
 from autocuda.core.process import Process
 
 IN_A_QUEUE = "waiting for its turn"
-WAITING = f"{IN_A_QUEUE} on the GPU"
+WAITING = f"{IN_A_QUEUE} to be timed"
 _LOOK_SECONDS = 0.01
 _SECONDS_TO_STAND_STILL = 2  # after which a build's referee is taken to be suspended itself
 _NICENESS = 10  # for the sake of what is timed on other cards

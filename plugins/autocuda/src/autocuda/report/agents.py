@@ -18,7 +18,7 @@ def show_agents(agents: list[AgentStatus]) -> list[str]:
             clip(each["model"] or each["agent"], 30),
             brief_in_words(each["stage"], each["version"], each["focus"]),
             f"{each['doing']} ({duration(round(each['seconds']))})",
-            clip(each["plan"] or "", 120),
+            clip(each["plan"] or "", 300),
         ]
         for each in agents
     ]

@@ -7,7 +7,14 @@ from autocuda.core.figures import speedup
 from autocuda.core.text import one_line
 from autocuda.core.words import clip, count, duration, money, tokens
 from autocuda.records.results import RunResult, RunTotals, Spending
-from autocuda.records.runs import NO_AGENT, BudgetRecord, IterationEvent, IterationStep, RunEvent
+from autocuda.records.runs import (
+    NO_AGENT,
+    SUBAGENT,
+    BudgetRecord,
+    IterationEvent,
+    IterationStep,
+    RunEvent,
+)
 from autocuda.report.agents import brief_in_words
 from autocuda.report.verdicts import show_finish
 
@@ -53,7 +60,8 @@ def show_assignment(step: IterationStep) -> str:
 def show_iteration(record: IterationEvent) -> str:
     opening = f"{_opening(record)}  {record['outcome']}"
     trials = f"{record['kept']} of {len(record['trials'])} kept"
-    lines = [f"{opening}  {trials}  ({_spending(record)})"]
+    spent = duration(record["seconds"]) if record["agent"] == SUBAGENT else _spending(record)
+    lines = [f"{opening}  {trials}  ({spent})"]
     lines += [f"  {clip(words, 300)}" for words in (record["detail"], record["summary"]) if words]
     if record["saved"] is not None:
         lines.append(f"  the edit that it left is saved as trial {record['saved']}")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autocuda.campaign.agents import AgentCampaign, Assignment
 from autocuda.campaign.campaign import Campaign
-from autocuda.campaign.carrying import give_merge
+from autocuda.campaign.carrying import give_merge, is_in_the_head
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.restore import restore
 from autocuda.core.errors import Refusal
@@ -41,7 +42,8 @@ def assign(
         others = [step for _, step in iterations_under_way(whole)]
         history, config = History.of(whole), CampaignConfig.of(whole)
         converts = options.convert_after if options.convert_after and _has_triton(config) else None
-        brief = history.scheduler.deal([*map(Brief.of, others)], options.agents, converts)
+        is_spent = partial(is_in_the_head, whole.repo, history.scheduler.versions.head)
+        brief = history.scheduler.deal([*map(Brief.of, others)], options.agents, converts, is_spent)
         iteration = max([history.number, *(step["iteration"] + 1 for step in others)])
         step = _new_step(whole, options, number, replace(brief, iteration=iteration))
         save_step(AgentCampaign(whole, number) if number else whole, step)

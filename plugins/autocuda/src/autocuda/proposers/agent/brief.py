@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from autocuda.benches.kinds import abilities
 from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.status import status
@@ -53,7 +54,7 @@ def write_brief(
             worktree=_short(root), quoted=shlex.quote(_short(root)), agent=number
         )
     scratch = campaign.scratch.relative_to(root) if root == home else campaign.scratch
-    task += f"\n\n{words.STEPS.format(scratch=_short(scratch))}"
+    task += f"\n\n{words.STEPS.format(scratch=_short(scratch), tools=_tools(config))}"
     task += "" if is_subagent else f"\n\n{words.SUBAGENTS}"
     if root != home:
         task += f"\nA path that opens with experiments/ is under `{_short(home)}`."
@@ -61,27 +62,44 @@ def write_brief(
         papers = iteration_folder(campaign, last["iteration"]).relative_to(home)
         task += f"\nThe last iteration's `plan.md` and `profile.md` are in `{papers}`."
     goal = [f"## The user's goal\n{options.goal}"] if options.goal else []
-    aim = f"## Stage: {brief.kind}\n{_aim(history, options, brief, conflicts)}"
+    aim = f"## Stage: {brief.kind}\n{_aim(config, history, options, brief, conflicts)}"
     most = MOST_BYTES_TOGETHER if number else MOST_BYTES
     return _with_ledger([task, *goal, aim], config, history, most)
 
 
-def _aim(history: History, options: RunOptions, brief: Brief, conflicts: Sequence[str]) -> str:
+def _tools(config: CampaignConfig) -> str:
+    """Only those that work on this project."""
+    able = [abilities(benchmark) for benchmark in config.layout.benchmarks]
+    has_model = any(each.runs_a_model for each in able)
+    advice = {
+        words.FOR_A_WHOLE: has_model or any(each.is_traced for each in able),
+        words.FOR_A_MODEL: has_model,
+        words.FOR_A_GPU: bool(config.sitting["gpu"]),
+    }
+    return "".join(text for text, applies in advice.items() if applies)
+
+
+def _aim(
+    config: CampaignConfig,
+    history: History,
+    options: RunOptions,
+    brief: Brief,
+    conflicts: Sequence[str],
+) -> str:
     versions = history.scheduler.versions
     node = versions.nodes.get(brief.version or -1)
     if options.agents:
         text = words.AIMS_TOGETHER[brief.kind + ("+" if node else "")]
     else:
         text = words.AIMS_ALONE[brief.kind + ("+" if brief.version else "")]
-    states = node.record["states"] if node else {}
-    ranked = sorted(states, key=lambda name: -abs(math.log(states[name]["speedup"])))
-    figures = [f"{_clip(name, 60)} {speedup(states[name]['speedup'])}" for name in ranked]
+    leads = versions.leads(node, node.line[0]) if node else {}
+    ranked = sorted(leads, key=lambda name: -abs(leads[name]))
+    figures = [f"{_clip(name, 60)} {speedup(math.exp(leads[name]))}" for name in ranked]
     in_conflict = words.IN_CONFLICT.format(paths=_clip(name_some([*conflicts]), 300))
+    offline = ", from the layout's references" if config.layout.references else ""
     return (text + (words.FOCUS if brief.focus and brief.kind != "hotspot" else "")).format(
         stall=count(history.stall, "iteration"),
-        web=", on the web too"
-        if options.web
-        else ", from the layout's references (there is no web)",
+        web=", on the web too" if options.web else f"{offline} (there is no web)",
         left=count(history.scheduler.drafts_left, "iteration"),
         version=brief.version,
         focus=_clip(brief.focus or "", 200),
@@ -119,13 +137,17 @@ def _with_ledger(parts: list[str], config: CampaignConfig, history: History, mos
         ("States, with the most to gain first", 3, _states(summary["states"])),
         ("The last iteration", 1, [_ending(last)] if last else []),
         ("What the others are trying", 3, _others(campaign)),
-        ("Your line, latest first", 2, [_trial(each.record) for each in parent.line[:0:-1]]),
+        (
+            "Your line, latest first",
+            2,
+            [trial_in_brief(each.record) for each in parent.line[:0:-1]],
+        ),
         ("Designs that have been tried", 2, _designs(history)),
-        ("Kept, latest first", 2, [*map(_trial, reversed(history.kept))]),
+        ("Kept, latest first", 2, [*map(trial_in_brief, reversed(history.kept))]),
         ("In the library, which `autocuda library show NAME` prints", 1, _examples(config)),
         ("Lessons noted, latest first", 4, [_clip(n, 400) for n in reversed(summary["notes"])]),
-        (_BUGGY, 2, [_trial(trial) for trial in failed if trial not in lost]),
-        ("Tried and measured, with no gain, latest first", 5, [*map(_trial, lost)]),
+        (_BUGGY, 2, [trial_in_brief(trial) for trial in failed if trial not in lost]),
+        ("Tried and measured, and not kept, latest first", 5, [*map(trial_in_brief, lost)]),
     ]
     # Each gets its share of the room that is left, so what one does not use goes to the next.
     for index, (title, share, lines) in enumerate(sections):
@@ -140,7 +162,7 @@ def _others(campaign: Campaign) -> list[str]:
     return [
         f"agent {each['agent_number']}, "
         + brief_in_words(each["stage"], each["version"], each["focus"])
-        + (f": {_clip(each['plan'], 100)}" if each["plan"] else "")
+        + (f": {_clip(each['plan'], 200)}" if each["plan"] else "")
         for each in agents
         if each["agent_number"] != campaign.agent_number
     ]
@@ -191,7 +213,7 @@ def _examples(config: CampaignConfig) -> list[str]:
     ]
 
 
-def _trial(trial: TrialEvent) -> str:
+def trial_in_brief(trial: TrialEvent) -> str:
     figure = f" {speedup(trial['speedup'])}" if trial["speedup"] else ""
     idea = trial["message"].partition("\n")[0]
     status = "unjudged" if trial.get("unjudged") else trial["status"]

@@ -14,31 +14,36 @@ ONE_OF_SEVERAL = """\
 You are iteration {number}, as agent {agent} of {agents} who work at once. Nobody will answer a
 question. Your files are in a worktree of your own, and a trial judges your edit against the
 version that they held, its *parent*. The *head* is the best version, which others move too. If you
-gain on another parent, the verdict is `advanced`, and the referee tries your change on the head.
-After each verdict, do as its `next:` line says. Before each edit, run `autocuda plan 'The idea'`,
-which shows what the others are trying."""
+gain on another parent, the verdict is `advanced`, and the `next:` line after each verdict says what
+follows. Before each edit, run `autocuda plan 'The idea'`. It shows what the others are trying, and
+they will think of the obvious ideas too, so choose another if yours is taken."""
 
 AS_A_SUBAGENT = """\
-Your worktree is `{worktree}`. Read and edit only there, and write every command as
-`autocuda -C {quoted} ...`. Your last command is `autocuda brief {agent} --end 'One sentence'`."""
+Your worktree is `{worktree}`. Edit the project only there, and write every command as
+`autocuda -C {quoted} ...`. The last one is `brief {agent} --end 'One sentence'`."""
 
 STEPS = """\
 1. Read the layout, the editable files and the benchmark.
 2. Write `plan.md` in `{scratch}`: what limits the state with the most to gain, your idea, and the
-   gain that you predict. In an application or a whole model, `autocuda hotspots` ranks where the
-   time goes, and `autocuda capture NAME` makes trials of one part quick. For a model, read
-   `autocuda guide models` first.
-   `autocuda profile` names a GPU kernel's limit, and `autocuda guide TOPIC`
-   its remedies. `autocuda inspect advise --threads X,Y` reads the best version's faults from its
-   binary. Put what you find in `profile.md` there.
-3. Make one edit, right for every size, and run the trial. No state may be shown slower. After a
-   loss, the files are as they were before your edit. `autocuda restore N` brings
-   an edit back to mend, and `autocuda show N` prints it. To search constants, mark each with a
-   comment such as `// tune: 2, 4, 8`, and run `autocuda tune`. Once a loop of multiply-adds is
-   tuned, `autocuda sass` may gain a little more. To compare whole versions of a file,
-   write them in that folder, and run `autocuda trial -m TEXT --each FILE...`.
+   gain that you predict. It is filed with your iteration when that ends.{tools}
+3. Make one edit, right for every size, and run the trial. No state may be shown slower, so an edit
+   can be faster overall and still be `regressed`. After a loss, your edit is gone from the files.
+   `autocuda restore N` brings it back to mend, and `autocuda show N` prints it. To search
+   constants, mark each with a comment such as `// tune: 2, 4, 8`, and run `autocuda tune`. To
+   compare whole versions of a file, write them in that folder, and run
+   `autocuda trial -m TEXT --each FILE...`.
 4. After three to six trials, record what you learnt with `autocuda note 'TEXT'`, and end with one
    sentence. Never resubmit a loser in the hope of luck, and never work round a check."""
+
+FOR_A_WHOLE = """
+   `autocuda hotspots` ranks where the time goes, and `autocuda capture NAME` makes trials of one
+   part quick."""
+FOR_A_MODEL = " Read `autocuda guide models` first."
+FOR_A_GPU = """
+   `autocuda profile` names a kernel's limit, and `autocuda guide TOPIC` its remedies.
+   `autocuda inspect advise --threads X,Y` reads the best version's faults from its binary. Put
+   what you find in `profile.md` there. Once a loop of multiply-adds is tuned, `autocuda sass` may
+   gain a little more."""
 
 SUBAGENTS = """\
 Subagents, which you may use: profiler, researcher, decomposer, converter, baseline, restart."""
@@ -84,7 +89,7 @@ Try what you find that the ledger lacks.""",
     "convert": _CONVERT,
     "draft": f"""\
 Write a different design, which could pass the head once it is refined: another algorithm or
-another way to divide the work, and none that is listed below. Aim first at a correct one. Judge it
+another way to divide the work, and none that has been tried. Aim first at a correct one. Judge it
 with `autocuda trial --no-revert -m 'The design'`, which makes even a slower one your parent.
 {_ON_A_LINE}""",
     "continue+": f"""\
@@ -94,7 +99,8 @@ Refine it, and bring over what has helped the head. {_ON_A_LINE}""",
 Your files hold trial {{version}}, a new design that has yet to work. Mend it, and judge it with
 `autocuda trial --no-revert -m 'The design'`. {_ON_A_LINE}""",
     "combine+": """\
-Trial {version} has a gain that the head lacks. Against its own parent it measured: {figures}.
+Trial {version} has a gain that the head lacks. Against the last kept version before it, it has:
+{figures}.
 {files} Make one version that has the gains of both. Where each is better in other states, choose
 between them by size or type. Judge that first, and then go on to refine the head.""",
 }

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from autocuda.campaign.versions import Node, VersionTree
 from autocuda.proposers.agent.lines import Lines
@@ -106,7 +107,11 @@ class Scheduler:
         return PATIENCE["draft"] - self._fruitless["draft"] % PATIENCE["draft"]
 
     def deal(
-        self, running: Sequence[Brief], agents: int | None, convert_after: int | None
+        self,
+        running: Sequence[Brief],
+        agents: int | None,
+        convert_after: int | None,
+        is_in_the_head: Callable[[Node], bool] = lambda _: False,
     ) -> Brief:
         """`agents` is None for a lone one, which works on the branch itself.
 
@@ -116,7 +121,7 @@ class Scheduler:
         may_convert = self._fruitless["convert"] < CONVERSIONS and not busy["convert"]
         if convert_after and self.stall >= convert_after and may_convert:
             return Brief("convert")
-        if agents and (node := self._to_combine(running)):
+        if agents and (node := next(filterfalse(is_in_the_head, self._to_combine(running)), None)):
             return Brief("combine", node.trial)
         effort = min(PATIENCE, key=lambda each: self._load(each, busy, agents or 1))
         if not agents:
@@ -155,8 +160,8 @@ class Scheduler:
         crowd = self._missed + Counter(b.focus for b in running if b.effort != "draft")
         return max(shares, key=lambda name: shares[name] / (1 + crowd[name]))
 
-    def _to_combine(self, running: Sequence[Brief]) -> Node | None:
-        """The version with the most to give to the head, which no agent has in hand.
+    def _to_combine(self, running: Sequence[Brief]) -> list[Node]:
+        """The versions that no agent has in hand, with the most to give to the head first.
 
         A gain that has only met a conflict is taken up however small it is.
         """
@@ -171,7 +176,7 @@ class Scheduler:
             and not any(child.record["status"] == "advanced" for child in node.children)
         }
         wanted = (node for node in worth if worth[node] > _WORTH_COMBINING or not node.is_rival)
-        return max(wanted, key=worth.__getitem__, default=None)
+        return sorted(wanted, key=worth.__getitem__, reverse=True)
 
     def _worth(self, node: Node) -> float:
         """What the head would gain if it took only the states in which this version is ahead.
