@@ -1,6 +1,8 @@
 """Several agents on one campaign, each played by commands in its own worktree."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -232,3 +234,17 @@ def test_an_agent_may_restore_one_version_on_top_of_another(team):
     one.run("restore", 2)
     assert "would overwrite" in one.refusal("restore", 3)
     assert values(one) == ["small=11", "large=110"]
+
+
+def test_agents_who_all_find_no_slots_make_them_once(team):
+    team.write({f"data/{number}": "An untracked file.\n" for number in range(300)})
+    team.run("finish")
+    team.run("start", "--tag", "u", "--unchecked")
+    shutil.rmtree(team.root / "experiments/u/.slots")
+    trees = [Project(Path(team.run("brief", number)["worktree"])) for number in (1, 2, 3)]
+    for number, tree in enumerate(trees):
+        tree.write({"kernel.sh": f"{APART}small=2{number}\n"})
+    running = [tree.spawn("trial", "-m", "At once", "--json") for tree in trees]
+    assert [json.loads(each.communicate()[0]).get("status") for each in running] == [
+        "regressed"
+    ] * 3

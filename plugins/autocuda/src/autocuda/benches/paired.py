@@ -25,6 +25,7 @@ from autocuda.benches.sanitizer import sanitize
 from autocuda.benches.shell import KEPT_LOG_BYTES, Shell, Step
 from autocuda.core.errors import Failure, Unreadable, name_some
 from autocuda.core.files import read_up_to, shorten, write_atomically
+from autocuda.core.lock import FileLock
 from autocuda.core.process import Process
 from autocuda.core.text import decode
 from autocuda.core.units import measurement
@@ -89,13 +90,10 @@ class PairedBench:
         self._server = Server(path, benchmark.declare, unused, self.abilities.runs_pytorch, capture)
 
     def set_up(self, version: Version, logs: Path) -> None:
-        if not self._server.path.exists():
-            self._make(
-                self._commands.server,
-                self._server.path,
-                version,
-                logs / f"{self.name}.server.log",
-            )
+        path, log = self._server.path, logs / f"{self.name}.server.log"
+        with FileLock(path.with_suffix(".building")):  # several agents may find it missing
+            if not path.exists():
+                self._make(self._commands.server, path, version, log)
 
     def build(self, version: Version, logs: Path) -> None:
         module = module_of(self.name, version)

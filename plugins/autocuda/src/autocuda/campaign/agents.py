@@ -178,6 +178,7 @@ class AgentCampaign(Campaign):
         old, new = self.logs_of(provisional), self.trial_folder(number)
         if old.exists():
             remove_tree(new)
+            new.parent.mkdir(exist_ok=True)
             old.rename(new)
         text = json.dumps(verdict).replace(f"restore {provisional}`", f"restore {number}`")
         before, after = (str(each.relative_to(self.common)) for each in (old, new))

@@ -12,6 +12,7 @@ WORKTREE = ".worktree"  # in either folder
 JOURNAL = "journal"  # in a slot's home
 RECIPE_FOLDER = "sass"  # with a folder for each benchmark
 CHECK_LOGS = "autocuda-check"  # in the git directory
+AGENT_SETTINGS = "autocuda-agent-"  # opens the name of a folder there, for each client
 SCAFFOLD_FOLDER = "autocuda-bench"
 
 

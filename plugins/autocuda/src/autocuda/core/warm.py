@@ -18,6 +18,7 @@ from pathlib import Path
 
 from autocuda.core.errors import Refusal
 from autocuda.core.lock import FileLock
+from autocuda.core.paths import AGENT_SETTINGS
 from autocuda.core.process import MARK, Conversation, Copier
 
 IDLE_VARIABLE, USUAL_IDLE_SECONDS = "AUTOCUDA_IDLE_SECONDS", 300
@@ -48,6 +49,9 @@ class Keeper:
     def __init__(self, server: Path, env: Mapping[str, str]) -> None:
         self._server = server
         self._env = {name: value for name, value in env.items() if not _FOR_ONE_SESSION.match(name)}
+        # Each agent's PATH opens with a folder of its own, and a keeper each would fill the memory.
+        folders = self._env.get("PATH", os.defpath).split(os.pathsep)
+        self._env["PATH"] = os.pathsep.join(f for f in folders if f"/{AGENT_SETTINGS}" not in f)
         read = sorted(each for each in self._env.items() if _READ_AT_THE_START.match(each[0]))
         key = hashlib.sha256(ascii([server.name, server.stat().st_mtime_ns, read]).encode())
         self._socket = server.with_name(f"{key.hexdigest()[:16]}.keeper")

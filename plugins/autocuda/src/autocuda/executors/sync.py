@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autocuda.core.files import write_atomically
 from autocuda.core.git import Repository
+from autocuda.core.lock import FileLock
 from autocuda.executors import upload
 from autocuda.executors.ssh import Ssh
 from autocuda.records.events import SlotSources
@@ -23,7 +24,8 @@ class Sync:
     ) -> None:
         self._ssh, self._repo, self._upload = ssh, repo, campaign_folder / UPLOAD_FOLDER
         self.mirror = f"projects/{_mirror_name(repo)}"
-        self.notes = upload.gather(repo, sources, self._upload)
+        with FileLock(repo.git_dir / "autocuda-upload"):  # several agents may find it missing
+            self.notes = upload.gather(repo, sources, self._upload)
 
     @property
     def upload_date(self) -> int:

@@ -6,7 +6,6 @@ A command can write to all of it, and none of that reaches the user's own.
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from autocuda.build.seed.probe import try_overlay
 from autocuda.build.seed.tampering import Comparison
 from autocuda.core.errors import name_some
 from autocuda.core.git import Repository
+from autocuda.core.lock import FileLock
 from autocuda.core.overlay import Overlay
 from autocuda.records.events import SlotSources
 
@@ -33,7 +33,7 @@ class Seed:
     def __init__(self, repo: Repository, start: SlotSources, folder: Path) -> None:
         self._repo, self._start, self._folder = repo, start, folder
         self.protected = list(start["fingerprints"])  # the declared inputs and the submodules
-        self.manifest, self._sown, self._lock = Manifest(), False, threading.Lock()
+        self.manifest, self._sown = Manifest(), False
         self._masks: dict[str, tuple[list[int], list[str]]] = {}
         self._holders: dict[str, dict[str, set[str]]] = {}
         self._lent: dict[str, set[str]] = {}
@@ -41,7 +41,7 @@ class Seed:
 
     def sow(self, tree: str) -> None:
         """Once for a campaign, and again if its overlays can no longer be mounted."""
-        with self._lock:
+        with FileLock(self._folder.with_suffix(".lock")):  # against threads, and other agents
             if not self._sown and not self._load():
                 partial = self._folder.with_suffix(".partial")
                 for folder in (partial, self._folder):

@@ -18,6 +18,7 @@ from autocuda.campaign.worktree import leave_worktree
 from autocuda.core.errors import Refusal
 from autocuda.core.files import write_atomically
 from autocuda.core.lock import FileLock
+from autocuda.core.paths import AGENT_SETTINGS
 from autocuda.proposers.agent.clients import REPORTS_COST
 from autocuda.proposers.agent.history import History
 from autocuda.records.figures import state_table
@@ -35,7 +36,7 @@ def iteration_folder(campaign: Campaign, number: int) -> Path:
 
 def private_folder(campaign: Campaign) -> Path:
     own = f"{campaign.tag}@{campaign.agent_number}" if campaign.agent_number else campaign.tag
-    return campaign.home.git_dir / f"autocuda-agent-{own}"
+    return campaign.home.git_dir / f"{AGENT_SETTINGS}{own}"
 
 
 def step_file(campaign: Campaign) -> Path:
