@@ -76,7 +76,7 @@ def test_a_conflict_goes_back_to_its_agent(team):
     one, two = Agent(team, 1), Agent(team, 2)
     one.attempt(small=5)
     late = two.attempt(small=4, large=50)
-    assert late["then"] == [] and "conflicts with it in kernel.sh" in late["next"]
+    assert late["then"] == [] and "conflicts in kernel.sh" in late["next"]
     assert "<<<<<<< ours\nsmall=5\n=======\nsmall=4\n" in two.read("kernel.sh")
     assert "marks of a conflict" in two.refusal("trial", "-m", "Unread")
     two.write({"kernel.sh": APART})
@@ -92,7 +92,7 @@ def test_a_conflict_that_its_agent_leaves_is_dealt_to_the_next(team):
     assert team.run("brief", 2, "--end", "No time.")["saved"] is None
     heir = Agent(team, 1)
     assert (heir.dealt["stage"], heir.dealt["version"]) == ("combine", 2)
-    assert "kernel.sh has conflicts" in heir.dealt["brief"] and "small=4" in heir.read("kernel.sh")
+    assert "conflicts in kernel.sh" in heir.dealt["brief"] and "small=4" in heir.read("kernel.sh")
 
 
 def test_a_slower_design_is_improved_on_its_own_line_until_it_wins(team):
@@ -111,6 +111,8 @@ def test_a_slower_design_is_improved_on_its_own_line_until_it_wins(team):
     [won] = two.attempt(small=4, large=50)["then"]
     assert (won["status"], won["parent"], won["speedup"]) == ("improved", 2, pytest.approx(2))
     assert won["message"].count("Includes: ") == 2 and branch(team) == [0, 2, 6]
+    assert won["replaces"] and "lacks trials 2" in team.run("status")["notes"][0]
+    assert "continue" not in [Agent(team, number).dealt["stage"] for number in range(2, 7)]
     assert team.run("finish")["ok"] and len(team.git("worktree", "list").splitlines()) == 1
 
 
@@ -134,6 +136,8 @@ def test_code_that_was_judged_is_answered_from_the_ledger(team):
     one.attempt(small=5)
     assert two.attempt(small=5)["repeats"] == 3 and branch(team) == [0, 3]
     assert "repeats" not in two.attempt(small=11)  # against another parent
+    assert two.attempt("--simplify", "--no-revert", small=11)["repeats"] == 5
+    assert two.attempt(small=10)["parent"] == 5
 
 
 def test_a_brief_tells_what_others_try_and_a_failed_idea_from_a_buggy_attempt(team):

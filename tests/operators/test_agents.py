@@ -20,5 +20,5 @@ def test_they_share_one_keeper_and_a_late_gain_is_judged_on_the_head(tmp_path, m
         agent.write({"solution.py": agent.read("solution.py").replace("(150)", f"({number - 1})")})
         trials.append(agent.run("trial", "-m", "Do less"))
     assert [trial["status"] for trial in trials] == ["improved", "advanced"]
-    assert "conflicts with it in solution.py" in trials[1]["next"]
+    assert "conflicts in solution.py" in trials[1]["next"]
     assert len([*team.root.glob("experiments/t/.slots/shared-*/*.keeper")]) == 1

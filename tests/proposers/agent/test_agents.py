@@ -84,10 +84,10 @@ def test_four_agents_through_a_conflict_a_combination_a_rate_limit_and_a_kill(te
     assert parts_of_the_cost(team) == [2, 2, 2, 2]
 
     assert "kept as" in one.do(*one.trial("small=10", "small=5"))
-    assert "conflicts with it in kernel.sh" in two.do(*two.trial("small=10", "small=4"))
+    assert "conflicts in kernel.sh" in two.do(*two.trial("small=10", "small=4"))
     two.play("I leave that to another.")
     brief = clients.everything_in(two.request())
-    assert "Stage: combine" in brief and "kernel.sh has conflicts" in brief
+    assert "Stage: combine" in brief and "conflicts in kernel.sh" in brief
     marks = "<<<<<<< ours\nsmall=5\n=======\nsmall=4\n>>>>>>> theirs"
     resolve = *two.edit(marks, "small=4"), two.shell("autocuda trial -m Combine")
     assert "kept as" in two.do(*resolve)
@@ -171,7 +171,7 @@ def test_a_mix_of_clients_each_confined_to_its_own_worktree(team):
     assert len(team.records("trial")) == 1
 
     assert "kept as" in one.do(*one.trial("small=10", "small=5"))
-    assert "merged on trial 1" in two.do(*two.trial("large=100", "large=50"))
+    assert "change on trial 1" in two.do(*two.trial("large=100", "large=50"))
     one.play("Done.")
     two.play("Done.")
     run = result_of(running)
@@ -190,7 +190,7 @@ def test_detached_in_a_worktree_they_leave_the_checkout_alone(team):
     project.write({"kernel.sh": "mine\n"})
     two.do(*two.edit("large=100", "large=50"))
     assert "kept as" in one.do(one.shell("autocuda trial -m Small"))
-    assert "merged on trial 1" in two.do(two.shell("autocuda trial -m Large"))
+    assert "change on trial 1" in two.do(two.shell("autocuda trial -m Large"))
     assert [*at_work(team)] == [1, 2]
     assert project.run("stop")["kept"] == 2 and kept(team) == [1, 3]
     wait_until(lambda: not team.processes())

@@ -18,7 +18,7 @@ from autocuda.campaign.edits import require_room
 from autocuda.campaign.versions import Node, VersionTree
 from autocuda.campaign.worktree import add_agents_worktree, set_unsaved_aside
 from autocuda.core.errors import Refusal
-from autocuda.core.files import write_atomically
+from autocuda.core.files import OWNER_ONLY, write_atomically
 from autocuda.core.git import GitError
 from autocuda.core.lock import FairLock
 from autocuda.core.paths import AGENTS
@@ -46,7 +46,8 @@ class AgentCampaign(Campaign):
         self.ledger: _AgentsLedger = _AgentsLedger(self)
         # While one agent's change is carried over and judged again, the head stands still.
         self.merge_queue = FairLock(self.common / AGENTS / ".merging")
-        self.carrying: int | None = None
+        self.carrying = Origin()  # what the referee is carrying over, if anything
+        self._patch = self.folder / "pending.patch"  # as `git gc` may prune the candidate's tree
         self._assignment = self.folder / "assignment.json"
 
     @classmethod
@@ -84,7 +85,10 @@ class AgentCampaign(Campaign):
     def version(self) -> Node:
         """The one that its candidates are judged against."""
         if not (node := self.ledger.versions().at(self.repo.text("rev-parse", "HEAD"))):
-            raise Refusal(f"{self.worktree} is at a commit that the referee did not make.")
+            raise Refusal(
+                f"{self.worktree} is at a commit that the referee did not make. Switch back to "
+                "where it was, or end this iteration."
+            )
         return node
 
     def move_to(self, node: Node) -> None:
@@ -107,7 +111,17 @@ class AgentCampaign(Campaign):
     def locked(self, timeout: float = 2) -> Iterator[None]:
         with exclusive(self.repo, timeout) if self.has_worktree else nullcontext():
             self.recover()
+            if self.has_worktree:
+                self._detach()
             yield
+
+    def _detach(self) -> None:
+        """What an agent has committed becomes its edit again, and no branch follows its HEAD."""
+        versions, recent = self.ledger.versions(), ("--first-parent", "--max-count=100", "HEAD")
+        commits = self.repo.text("rev-list", *recent).split()
+        own = next(filter(versions.at, commits), None)
+        if own and (own != commits[0] or self.repo.branch()):
+            self.repo.run("update-ref", "--no-deref", "HEAD", own)
 
     def require_open(self) -> None:
         with self.whole.locked(timeout=math.inf):
@@ -117,9 +131,9 @@ class AgentCampaign(Campaign):
         assignment = self.assignment
         origin = Origin(agent_number=self.number, iteration=assignment.iteration)
         origin["parent"] = self.version().trial
-        if merges := self.carrying or assignment.merges:
-            origin["merges"] = merges
-        pending.origin = origin | {"carried": True} if self.carrying else origin
+        origin |= {"merges": assignment.merges} if assignment.merges else {}
+        pending.origin = origin | self.carrying
+        write_atomically(self._patch, patch, OWNER_ONLY)
         self.logs_of(pending.trial).mkdir(parents=True, exist_ok=True)
         if not self._pending.exists():
             self.assignment = replace(assignment, offset=self.ledger.path.stat().st_size)
@@ -128,7 +142,7 @@ class AgentCampaign(Campaign):
     def conclude(self, pending: Pending, verdict: Judgement) -> TrialEvent:
         with self.whole.locked(timeout=math.inf):
             record = self._record(pending, verdict)
-        self._settle(replace(pending, trial=record["trial"]), record)
+        self._settle(pending, record)
         if record["states"] or (pending.revert and not record.get("interrupted")):
             self.assignment = replace(self.assignment, merges=None, given=None)
         return record
@@ -142,12 +156,14 @@ class AgentCampaign(Campaign):
             since = self.ledger.trials(self.assignment.offset)
             record = next((t for t in since if t.get("agent_number") == self.number), None)
             record = record or self._record(pending, INTERRUPTED)
-        self._settle(replace(pending, trial=record["trial"]), record)
+        self._settle(pending, record)
 
     def _record(self, pending: Pending, verdict: Judgement) -> TrialEvent:
         """As a trial of the whole campaign, whose lock the caller holds."""
         whole, base, tree = self.whole, pending.base, pending.tree
         assert tree
+        if not self.repo.resolve(f"{tree}^{{tree}}"):
+            self.repo.apply(base, self._patch.read_bytes())
         number = whole.ledger.summary().trials
         verdict = self._renumbered(verdict, pending.trial, number)
         if verdict["status"] in KEPT and (why := self._why_not_kept(base, tree)):
@@ -188,8 +204,14 @@ class AgentCampaign(Campaign):
     def _next_head(self, pending: Pending, record: TrialEvent) -> str | None:
         """With `--no-revert` it goes on from a valid loser too, which begins a line of its own."""
         stays = not pending.revert and pending.seen == pending.tree
-        goes_on = stays or record["status"] == "advanced"
-        return record["commit"] or (record.get("version") if goes_on else None)
+        if not (stays or record["status"] == "advanced"):
+            return record["commit"]
+        node = self.ledger.versions().nodes.get(record.get("repeats", record["trial"]))
+        return node.commit if node else None
+
+    def _settle(self, pending: Pending, record: TrialEvent) -> None:
+        super()._settle(replace(pending, trial=record["trial"]), record)
+        self._patch.unlink(missing_ok=True)
 
 
 class _AgentsLedger(Ledger):

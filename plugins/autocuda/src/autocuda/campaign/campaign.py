@@ -91,7 +91,8 @@ class Campaign:
         if (own := agent_folder_around(repo.root)) and own / WORKTREE == repo.root:
             from autocuda.campaign.agents import AgentCampaign  # a subclass
 
-            return AgentCampaign(cls(repo, campaign_folder_of(own).name), int(own.name))
+            whole = cls(repo, campaign_folder_of(own).name)
+            return AgentCampaign(whole, int(own.name)) if whole.ledger.path.exists() else None
         branch = repo.branch() or ""
         campaign = cls(repo, branch.removeprefix(BRANCH_PREFIX))
         return campaign if branch == campaign.branch and campaign.ledger.path.exists() else None
@@ -291,7 +292,7 @@ class Campaign:
         kept, repo = self._next_head(pending, record), self.repo
         if kept and repo.resolve(self.ref) == pending.base:
             why = f"autocuda: trial {pending.trial}"
-            repo.run("update-ref", "-m", why, self.ref, kept, pending.base)
+            repo.run("update-ref", "--no-deref", "-m", why, self.ref, kept, pending.base)
         head = kept or pending.base
         revert = pending.revert and not record.get("interrupted")
         if (kept or revert) and self.is_checked_out() and repo.resolve("HEAD") == head:

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from autocuda.campaign.agents import AgentCampaign
 from autocuda.campaign.config import CampaignConfig
@@ -17,8 +17,9 @@ from autocuda.core.figures import speedup
 from autocuda.core.git import GitError, Repository
 from autocuda.core.progress import Progress
 from autocuda.core.turns import IN_A_QUEUE
-from autocuda.records.events import TrialEvent
+from autocuda.records.events import NoteEvent, Origin, TrialEvent
 
+_REPLACED = "The design of trial {trial} takes the place of the head's, and lacks trials {kept}"
 _MIXED = (
     "trial {trial} is faster overall, but no state may lose. One that you did not touch can lose "
     "by where its code now lies. `autocuda restore {trial}` brings the edit back, to confine it or "
@@ -69,70 +70,94 @@ def _carry_over(
 ) -> Iterator[TrialEvent | str]:
     agent.require_open()  # which also waits for a keep that is being recorded
     versions, repo = agent.ledger.versions(), agent.repo
-    head, tree = versions.head, _merged(repo, versions.head, node)
-    way = versions.way_to_carry(node, tree is not None, config.limits.min_gain)
-    if way is Carry.NOT_YET:
-        return
+    head, merge = versions.head, give_merge(agent, node)
+    way = versions.way_to_carry(node, not merge.conflicts, config.limits.min_gain)
     if way is Carry.BY_AN_AGENT:
-        files = name_some(give_merge(agent, node))
         yield (
-            f"the head has moved to trial {head.trial}, and your change conflicts with it in "
-            f"{files}. Those now hold both: the head as `ours`, and trial {node.trial} as "
-            "`theirs`. Read them, keep the gains of both, and run `autocuda trial` again."
+            f"the head has moved to trial {head.trial}, and your change conflicts with it. {merge} "
+            "Keep the gains of both, and run `autocuda trial` again."
         )
         return
-    assert node.commit
-    tree = tree if tree and way is Carry.MERGED else repo.tree_of(node.commit)
-    candidate = Candidate(_message(node), tree, node.record.get("simplifies", False), waited=waited)
-    agent.move_to(head)
-    agent.carrying = node.trial
+    agent.assignment = replace(agent.assignment, merges=None, given=None)
+    repo.run("read-tree", merge.tree)  # so that the files which it added go too
+    agent.move_to(node if way is Carry.NOT_YET else head)
+    if way is Carry.NOT_YET:
+        return
+    candidate = Candidate(_message(node), merge.tree, "simplifies" in node.record, waited=waited)
+    agent.carrying, lost = Origin(merges=node.trial, carried=True), None
+    if way is Carry.WHOLE:
+        later = (n for n in versions.nodes.values() if n.is_kept and n.trial > node.line[0].trial)
+        lost = _REPLACED.format(trial=node.trial, kept=name_some([str(n.trial) for n in later], 20))
+        candidate.tree, candidate.notes = repo.tree_of(str(node.commit)), [lost]
+        agent.carrying["replaces"] = True
     try:
         [record] = judge(config, [candidate], progress)
     finally:
-        agent.carrying = None
+        agent.carrying = Origin()
     if not record["commit"] and node.is_rival:
         agent.move_to(node)
+    elif lost:  # for later briefs
+        agent.ledger.append(NoteEvent(event="note", text=f"{lost}. Bring over what still applies."))
     yield record
 
 
-def give_merge(agent: AgentCampaign, node: Node) -> list[str]:
-    """Puts the head in the worktree, with that version's change. Returns the files in conflict."""
-    repo, head, fork = agent.repo, agent.ledger.versions().head, node.line[0]
-    assert head.commit and node.commit and fork.commit
-    agent.move_to(head)
-    paths, conflicts = repo.changed(fork.commit, node.commit), []
-    try:
-        repo.run(
-            "apply", "--3way", "--whitespace=nowarn", stdin=repo.diff(fork.commit, node.commit)
-        )
-    except GitError:
-        conflicts = repo.names("diff", "-z", "--name-only", "--diff-filter=U")
-        if not conflicts:  # as when one side has removed a file, which leaves no marks
-            agent.write_files(
-                node.commit, conflicts := paths, agent.backups.folder / "before-merge"
+@dataclass(frozen=True)
+class Merge:
+    trial: int
+    tree: str  # with any marks
+    conflicts: list[str]
+    unmarked: list[str]  # those of them that are binary, or that one side has removed
+
+    def __str__(self) -> str:
+        text = f"Your files hold the head, with the change of trial {self.trial} merged in."
+        if marked := [path for path in self.conflicts if path not in self.unmarked]:
+            text += (
+                f" Resolve the conflicts in {name_some(marked)}, where `ours` is the head and "
+                "`theirs` is that trial."
             )
-    given = repo.snapshot("HEAD", paths)
+        if self.unmarked:
+            text += (
+                f" No marks can show the conflict in {name_some(self.unmarked)}, which only one "
+                f"side has or which is binary. `autocuda show {self.trial}` prints that change."
+            )
+        return text
+
+
+def give_merge(agent: AgentCampaign, node: Node) -> Merge:
+    """Puts the head in the worktree, and has git merge all of that version's line into it."""
+    repo, head = agent.repo, agent.ledger.versions().head
+    fork, ours, theirs = (str(each.commit) for each in (node.line[0], head, node))
+    agent.move_to(head)
+    names, conflicts = {f"GITHEAD_{ours}": "ours", f"GITHEAD_{theirs}": "theirs"}, []
+    try:
+        repo.run("merge-recursive", fork, "--", ours, theirs, env=names)
+    except GitError:
+        conflicts = sorted({row.split("\t", 1)[1] for row in repo.names("ls-files", "-z", "-u")})
+        if not conflicts:
+            raise
+    tree = repo.snapshot(ours, repo.staged(ours)) if conflicts else repo.text("write-tree")
+    agent.assignment = replace(agent.assignment, merges=node.trial, given=tree)
     repo.run("reset", "--quiet")
-    agent.assignment = replace(agent.assignment, merges=node.trial, given=given)
-    return conflicts
+    unmarked = [path for path in conflicts if b"<<<<<<< ours" not in (repo.read(tree, path) or b"")]
+    return Merge(node.trial, tree, conflicts, unmarked)
 
 
 def is_in_the_head(repo: Repository, head: Node, node: Node) -> bool:
     """Whether an agent has brought that version's change there in an edit of its own."""
-    return _merged(repo, head, node) == repo.tree_of(str(head.commit))
-
-
-def _merged(repo: Repository, head: Node, node: Node) -> str | None:
-    """The head with all of that version's line, unless they conflict."""
-    fork = node.line[0]
-    assert head.commit and node.commit and fork.commit
+    tree, patch = (
+        repo.tree_of(str(head.commit)),
+        repo.diff(str(node.line[0].commit), str(node.commit)),
+    )
     with suppress(GitError):
-        return repo.apply(head.commit, repo.diff(fork.commit, node.commit), "--3way")
-    return None
+        return repo.apply(tree, patch, "--3way") == tree
+    return False
 
 
 def _message(node: Node) -> str:
-    """A line's first idea names it, and the later ones follow."""
-    first, *later = (each.record["message"] for each in node.line[1:])
-    includes = "\n".join(f"Includes: {message.splitlines()[0]}" for message in later)
-    return f"{first}\n\n{includes}".rstrip()
+    """A rival design is named by its first idea, and any other line by its last."""
+    messages = [each.record["message"] for each in node.line[1:]]
+    first = messages.pop(0 if node.is_rival else -1)
+    word = "Includes" if node.is_rival else "Follows"
+    return "\n".join(
+        [first, "", *(f"{word}: {each.splitlines()[0]}" for each in messages)]
+    ).rstrip()

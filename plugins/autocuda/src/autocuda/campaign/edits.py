@@ -103,7 +103,7 @@ def require_room(repo: Repository, base: str, tree: str) -> None:
 
 
 def require_no_conflict(repo: Repository, tree: str) -> None:
-    if re.search(rb"^\+(<<<<<<< ours|>>>>>>> theirs)\r?$", repo.diff("HEAD", tree), re.M):
+    if re.search(rb"^\+(<<<<<<< ours|>>>>>>> theirs)\b", repo.diff("HEAD", tree), re.M):
         raise Refusal(
             "The edit still has the marks of a conflict. Between `<<<<<<< ours` and "
             "`>>>>>>> theirs`, write one text that keeps the gains of both sides."

@@ -17,6 +17,7 @@ from autocuda.campaign.offer import offer_of
 from autocuda.campaign.proof import BrokenBefore, Proof
 from autocuda.campaign.recheck import validation_problems
 from autocuda.campaign.untracked import Use, named_files, require_no_new_need
+from autocuda.campaign.versions import VersionTree
 from autocuda.core.errors import Failure, Refusal, name_some
 from autocuda.core.paths import LAYOUT_FILE
 from autocuda.core.progress import Progress
@@ -40,6 +41,12 @@ def finish(
     if unjudged := config.edit().paths:
         record["notes"].append(
             f"edits to {name_some(unjudged)} are unjudged, and not on the branch"
+        )
+    untaken = VersionTree.of(campaign.ledger.records()).untaken()
+    if late := [str(node.trial) for node in untaken if not node.is_rival]:
+        record["notes"].append(
+            "these trials were faster than their parents, but are not on the branch: "
+            f"{name_some(late)}; `autocuda restore N` or a run with --agents takes one up"
         )
     return as_it_stands(campaign, campaign.ledger.append(record))
 

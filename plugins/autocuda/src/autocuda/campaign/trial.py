@@ -23,6 +23,7 @@ from autocuda.records.events import Judgement, RecipeChange, TrialEvent
 from autocuda.records.figures import States
 from autocuda.records.limits import GAINS, PROTECTED_FILES
 from autocuda.records.verdict import Verdict
+from autocuda.referee.edit_rules import why_no_simpler
 from autocuda.referee.evaluation import BrokenEditRule, build_ahead, evaluate
 from autocuda.referee.runner import BenchRunner
 
@@ -65,9 +66,10 @@ def judge(
             require_room(campaign.repo, candidate.built_on or "HEAD", candidate.tree)
         elif campaign.agent_number:
             require_no_conflict(campaign.repo, candidate.tree)
-        earlier = known.get(candidate.tree)
-        if earlier and earlier.answers(candidate.simplify, candidate.measure):
-            candidate.earlier = earlier
+        if earlier := known.get(candidate.tree):
+            trees = campaign.repo.tree_of("HEAD"), candidate.tree
+            simplifies = candidate.simplify and not why_no_simpler(campaign.repo, *trees)
+            candidate.earlier = earlier if earlier.answers(simplifies, candidate.measure) else None
     trials = executor_of(config, progress).stream(TrialsJob(candidates, jobs, stands_by=stands_by))
     yield from islice(trials, len(candidates))  # a worker need not be waited for any longer
 

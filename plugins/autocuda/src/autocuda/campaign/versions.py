@@ -72,6 +72,8 @@ class VersionTree:
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}  # by trial
         self.head: Node
+        self.merged: set[int] = set()  # the trials whose change has been judged on another version
+        self.landed: set[int] = set()  # those of them whose change was kept
         self._weights: Mapping[str, float] = {}
         self._by_commit: dict[str, Node] = {}
 
@@ -85,7 +87,12 @@ class VersionTree:
     def add(self, record: Event) -> None:
         if record["event"] == "start":
             self._weights = record["weights"]
-        if record["event"] != "trial" or not record["states"]:
+        if record["event"] != "trial" or "repeats" in record:
+            return
+        if "merges" in record and (record["states"] or record["status"] == "unchanged"):
+            self.merged.add(record["merges"])
+            self.landed.update([record["merges"]] if record["commit"] else [])
+        if not record["states"]:
             return
         parent = self.parent_of(record)
         gains = dict(parent.gains) if parent else {}
@@ -109,6 +116,16 @@ class VersionTree:
     def lead(self, node: Node, over: Node) -> float:
         """The logarithm of its overall speed-up, from the verdicts between the two."""
         return weighted_mean(self.leads(node, over), self._weights)
+
+    def untaken(self) -> list[Node]:
+        """The versions off the branch whose change no later one has taken up."""
+        return [
+            node
+            for node in self.nodes.values()
+            if "version" in node.record
+            and node.trial not in self.merged
+            and not any(child.record["status"] == "advanced" for child in node.children)
+        ]
 
     def way_to_carry(self, node: Node, merges_cleanly: bool, min_gain: float) -> Carry:
         if not node.is_rival:

@@ -101,6 +101,8 @@ def brief(
     """
     if wait == bool(number) or (wait and end):
         raise Refusal("Give an agent's NUMBER, or else --wait, which takes no --end.")
+    if number and agents and number > agents:
+        raise Refusal(f"There is no agent {number} among {agents}. Give a lower NUMBER.")
     whole = find_campaign().whole
     whole.require_undriven()
     if not number:

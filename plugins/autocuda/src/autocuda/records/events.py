@@ -103,6 +103,7 @@ class Origin(TypedDict, total=False):
     iteration: int
     parent: int  # the trial whose version it was judged against
     merges: int  # the trial whose change it brings onto that version
+    replaces: bool  # whether it took that version whole instead, in place of the head's design
     simplifies: bool  # whether it has advanced only by being smaller
     carried: bool  # whether the referee made that merge, and no agent
 

@@ -16,8 +16,9 @@ def show_trial(trial: TrialEvent, with_idea: bool = False) -> str:
     if compared and trial["speedup"]:
         parts.append(speedup_with_interval(trial))
     if "parent" in trial:
-        merged = f"trial {trial['merges']} merged " if "merges" in trial else ""
-        parts.append(f"{merged}on trial {trial['parent']}")
+        merged = f"trial {trial['merges']}'s change " if "merges" in trial else ""
+        place = f"trial {trial['merges']} in place of" if "replaces" in trial else f"{merged}on"
+        parts.append(f"{place} trial {trial['parent']}")
     if trial["commit"] or compared:
         parts.append(f"kept as {trial['commit'][:7]}" if trial["commit"] else "not kept")
     if steps := [f"{step} {s:.1f} s" for step, s in trial["seconds"].items() if step != "total"]:

@@ -47,9 +47,9 @@ def assign(
         iteration = max([history.number, *(step["iteration"] + 1 for step in others)])
         step = _new_step(whole, options, number, replace(brief, iteration=iteration))
         save_step(AgentCampaign(whole, number) if number else whole, step)
-    conflicts: list[str] = []
+    merged = ""
     if number:
-        agent, conflicts = _place(whole, number, history, Brief.of(step), sitting)
+        agent, merged = _place(whole, number, history, Brief.of(step), sitting)
         config = CampaignConfig.of(agent)
     nodes = history.scheduler.versions.nodes
     is_in_place = number and brief.version in nodes
@@ -57,7 +57,7 @@ def assign(
         brief = Brief("draft")
     config.campaign.scratch.mkdir(exist_ok=True)
     brief = replace(brief, iteration=iteration)
-    return Task(config, step, write_brief(config, history, options, brief, conflicts))
+    return Task(config, step, write_brief(config, history, options, brief, merged))
 
 
 def _new_step(
@@ -88,14 +88,14 @@ def _new_step(
 
 def _place(
     whole: Campaign, number: int, history: History, brief: Brief, sitting: Sitting | None
-) -> tuple[AgentCampaign, list[str]]:
-    """With the files in conflict, if it is to combine."""
+) -> tuple[AgentCampaign, str]:
+    """With words on what its files hold, if it is to combine."""
     versions = history.scheduler.versions
     node = versions.nodes.get(brief.version or -1)
     start = node if node and brief.kind == "continue" else versions.head
     agent = AgentCampaign.placed(whole, number, str(start.commit))
     agent.assignment = Assignment(brief.iteration, sitting)
-    return agent, give_merge(agent, node) if node and brief.kind == "combine" else []
+    return agent, str(give_merge(agent, node)) if node and brief.kind == "combine" else ""
 
 
 def _restore(config: CampaignConfig, number: int) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from autocuda.benches.kinds import abilities
@@ -42,9 +42,9 @@ def write_brief(
     history: History,
     options: RunOptions,
     brief: Brief,
-    conflicts: Sequence[str] = (),
+    merged: str = "",
 ) -> str:
-    """`conflicts` are the files in which a version that is to be combined has left marks."""
+    """`merged` says what the files hold, for a brief to combine."""
     campaign, root, home = config.campaign, config.campaign.repo.root, config.campaign.home.root
     number, is_subagent = campaign.agent_number, options.agent == SUBAGENT
     opening = words.ONE_OF_SEVERAL if number else words.ALONE
@@ -62,7 +62,7 @@ def write_brief(
         papers = iteration_folder(campaign, last["iteration"]).relative_to(home)
         task += f"\nThe last iteration's `plan.md` and `profile.md` are in `{papers}`."
     goal = [f"## The user's goal\n{options.goal}"] if options.goal else []
-    aim = f"## Stage: {brief.kind}\n{_aim(config, history, options, brief, conflicts)}"
+    aim = f"## Stage: {brief.kind}\n{_aim(config, history, options, brief, merged)}"
     most = MOST_BYTES_TOGETHER if number else MOST_BYTES
     return _with_ledger([task, *goal, aim], config, history, most)
 
@@ -84,7 +84,7 @@ def _aim(
     history: History,
     options: RunOptions,
     brief: Brief,
-    conflicts: Sequence[str],
+    merged: str,
 ) -> str:
     versions = history.scheduler.versions
     node = versions.nodes.get(brief.version or -1)
@@ -95,7 +95,6 @@ def _aim(
     leads = versions.leads(node, node.line[0]) if node else {}
     ranked = sorted(leads, key=lambda name: -abs(leads[name]))
     figures = [f"{_clip(name, 60)} {speedup(math.exp(leads[name]))}" for name in ranked]
-    in_conflict = words.IN_CONFLICT.format(paths=_clip(name_some([*conflicts]), 300))
     offline = ", from the layout's references" if config.layout.references else ""
     return (text + (words.FOCUS if brief.focus and brief.kind != "hotspot" else "")).format(
         stall=count(history.stall, "iteration"),
@@ -105,7 +104,7 @@ def _aim(
         focus=_clip(brief.focus or "", 200),
         lead=node and speedup(math.exp(versions.lead(node, versions.head))),
         figures=name_some(figures, 6),
-        files=in_conflict if conflicts else words.MERGED,
+        files=_clip(merged, 1200),
     )
 
 

@@ -105,10 +105,6 @@ Trial {version} has a gain that the head lacks. Against the last kept version be
 between them by size or type. Judge that first, and then go on to refine the head.""",
 }
 
-MERGED = "Your files hold the head, with that trial's change merged in."
-IN_CONFLICT = """\
-Your files hold the head with that change merged in, and {paths} has conflicts to resolve: `ours` is
-the head, and `theirs` that trial."""
 FOCUS = "\nWork on `{focus}`, and leave the rest to other agents."
 
 RESTORED = """\

@@ -163,7 +163,9 @@ class Iteration:
                     "interrupted", f"it took over {duration(options.iteration_timeout)}"
                 )
             # A trial under way gets its verdict first, and no other can begin.
-            if ending and ((stop and stop.at_once) or bar_trials(0)):
+            if ending and (
+                (stop and stop.at_once) or not self.campaign.repo.git_dir.exists() or bar_trials(0)
+            ):
                 return ending
             time.sleep(POLL_SECONDS)
         return None

@@ -79,6 +79,8 @@ class Lines:
     def promising(self) -> Iterator[tuple[float, int]]:
         """Each tip's trial, after the lead over the head that it would have at its present pace."""
         for key, line in self._open.items():
+            if line.tip["trial"] in self._versions.landed:
+                continue
             node = self._versions.nodes.get(line.tip["trial"])
             prospect = (self._lead(node) if node else -2 * _HOPE) + _HORIZON * line.pace
             if key != _IN_THE_CHECKOUT and (prospect := prospect + _DOUBT / line.iterations) > 0:

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 
+from autocuda.campaign.agents import AgentCampaign
 from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.cards import sittings_for_agents
 from autocuda.campaign.config import CampaignConfig
@@ -192,7 +193,8 @@ class AgentLoop:
 
     def _conclude(self, running: _Running) -> None:
         ending = running.ending.result()
-        record = settle_step(running.iteration.campaign)
+        number = running.iteration.campaign.agent_number  # whose worktree may have been removed
+        record = settle_step(AgentCampaign(self.campaign, number) if number else self.campaign)
         assert record and record["event"] == "iteration"
         self._history = History.of(self.campaign)
         self._show_verdicts()

@@ -83,8 +83,6 @@ class Scheduler:
         if trial["status"] == "improved":
             self.last_gain = trial["trial"]
             self._begin_again()
-        if "merges" in trial and (trial["states"] or trial["status"] == "unchanged"):
-            self._offered[trial["merges"]] = _COMBINATIONS
 
     def _add_iteration(self, record: IterationEvent) -> None:
         brief = Brief.of(record)
@@ -168,12 +166,10 @@ class Scheduler:
         iterations, taken = {each.iteration for each in running}, {b.version for b in running}
         worth = {
             node: self._worth(node)
-            for node in self.versions.nodes.values()
-            if "version" in node.record
-            and self._offered[node.trial] < _COMBINATIONS
+            for node in self.versions.untaken()
+            if self._offered[node.trial] < _COMBINATIONS
             and node.trial not in taken
             and not (node.record["status"] == "advanced" and node.record["iteration"] in iterations)
-            and not any(child.record["status"] == "advanced" for child in node.children)
         }
         wanted = (node for node in worth if worth[node] > _WORTH_COMBINING or not node.is_rival)
         return sorted(wanted, key=worth.__getitem__, reverse=True)

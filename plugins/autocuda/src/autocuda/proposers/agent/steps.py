@@ -161,8 +161,10 @@ def _keep_papers(campaign: Campaign, folder: Path, opening: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("plan.md", "profile.md"):
         if (paper := campaign.scratch / name).is_file() and not paper.is_symlink():
-            paper.replace(folder / name)
+            write_atomically(folder / name, campaign.secrets.masked_bytes(paper.read_bytes()))
+            paper.unlink()
     if not (folder / "plan.md").exists():
+        opening = campaign.secrets.masked(opening)
         said = f" It began with these words:\n\n{opening}" if opening else ""
         (folder / "plan.md").write_text(f"The agent wrote no plan.{said}\n", encoding="utf-8")
     table = "\n".join(state_table(campaign.whole.ledger.summary().states))
