@@ -63,7 +63,8 @@ def test_a_patch_to_a_protected_file_is_never_committed(started):
     head = started.head()
     tree = repo.with_file(head, "check.sh", "100644", b"true\n")
     pending = dict(trial=1, message="m", base=head, paths=[], seen=head, revert=True)  # noqa: C408
-    there._begin({"pending": pending}, repo.diff(head, tree))
-    with pytest.raises(Refusal, match="does not fit"):
-        there._commit({"tree": tree, "message": "m"}, b"")
+    for verdict in {"status": "improved"}, {"status": "unchanged", "commit": head}:
+        there._begin({"pending": pending | {"tree": tree}}, repo.diff(head, tree))
+        with pytest.raises(Refusal, match="does not fit"):
+            there._conclude({"verdict": verdict}, b"")
     assert started.head() == head and len(started.run("log")) == 1

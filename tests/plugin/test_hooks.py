@@ -172,7 +172,7 @@ def test_a_subagents_worktree_is_guarded_as_the_checkout_is(fire, toy):
 
     assert not objection("kernel.sh") and not objection("../scratch/plan.md")
     assert "outside its editable regions" in objection("kernel.sh", f"{faster}more=1\n")
-    assert "is protected" in objection("check.sh") and "is protected" in objection("../step.json")
+    assert "is protected" in objection("check.sh") and "Edit only in" in objection("../step.json")
     assert "only the worktree" in objection(toy.root / "kernel.sh")
 
 

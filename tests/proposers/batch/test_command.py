@@ -28,12 +28,17 @@ from support import Project
         ({"each": True, "gpu": "ssh://gpubox"}, "--gpu does not work"),
         ({"each": True, "worktree": False}, "Drop --no-worktree"),
         ({"each": True, "op_dir": "softmax", "gpu": "local"}, "no folder of several tasks"),
-        ({"ray_address": "auto"}, "--ray-address is for a batch"),
+        ({"workers": 2}, "--workers is for a batch"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(given, words):
     with pytest.raises(click.UsageError, match=words):
         find_members(given, StartRequest())
+
+
+def test_a_cluster_needs_a_batch_or_several_agents(started):
+    refusal = started.refusal("run", "--agent", "none", "--ray-address", "auto")
+    assert "--ray-address is for a batch or for several agents" in refusal
 
 
 def test_a_default_pod_is_left_aside_only_when_asked(build_pool, monkeypatch):

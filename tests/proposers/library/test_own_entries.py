@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-from types import SimpleNamespace
 
 import pytest
 
@@ -212,12 +211,13 @@ def test_an_agent_follows_the_library_even_if_that_fails_and_it_runs_once(
     def run():
         said, campaign = [], config_of(started).campaign
         with (started.root.parent / "lock").open("w") as lock:
-            stop = loop.AgentLoop(campaign, amend(None, {}), lock.fileno(), said.append, str).run()
+            options = amend(None, {})
+            stop = loop.AgentLoop(campaign, options, lock.fileno(), said.append, str, None).run()
         assert stop.reason == "stopped"
         return "\n".join(said)
 
-    ending = SimpleNamespace(stop=Stop("stopped", "the agent had its turn"))
-    monkeypatch.setattr(loop.AgentLoop, "_iterate", lambda _: (ending, None))
+    ending = Stop("stopped", "the agent had its turn")
+    monkeypatch.setattr(loop.AgentLoop, "_iterate", lambda self, *_: self._note(ending))
     assert not run() and not events(started, "library")
     stored()
     with monkeypatch.context() as patch:

@@ -143,7 +143,7 @@ class AgentCampaign(Campaign):
         with self.whole.locked(timeout=math.inf):
             record = self._record(pending, verdict)
         self._settle(pending, record)
-        if record["states"] or (pending.revert and not record.get("interrupted")):
+        if self._next_head(pending, record) or (pending.revert and not record.get("interrupted")):
             self.assignment = replace(self.assignment, merges=None, given=None)
         return record
 
