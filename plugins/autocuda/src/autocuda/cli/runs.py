@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -71,10 +72,16 @@ def _clients(text: str) -> list[str]:
     return named
 
 
+def _cards(text: str) -> list[str]:
+    """An address may hold a comma, so only indices can be listed in one flag."""
+    return text.split(",") if re.fullmatch(r"\d+(,\d+)+", text) else [text]
+
+
 def _as_options(given: Record) -> Record:
     """The flags that may be repeated, as `RunOptions` has them."""
     clients = [name for names in given.pop("agent", ()) for name in names]
-    models, cards = given.pop("model", ()), [c for g in given.pop("gpu", ()) for c in g.split(",")]
+    models = given.pop("model", ())
+    cards = [card for text in given.pop("gpu", ()) for card in _cards(text)]
     if NO_AGENT in clients and (len(clients) > 1 or given.get("agents")):
         raise click.UsageError("`--agent none` goes with no other agent, and with no --agents.")
     if models and (len(clients) > 1 or any(":" in name for name in clients)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
@@ -33,6 +33,7 @@ from autocuda.proposers.agent.stops import (
     noting_signals,
     on_target,
     over_budget,
+    part_of,
     request_file,
     requested,
 )
@@ -163,19 +164,16 @@ class AgentLoop:
         self._begin_wait(away)
         return None
 
-    def _dollars(self, free: list[int | None] | list[int]) -> float | None:
-        """The next agent's part of what is neither spent nor promised to those at work."""
-        limit, history = self.options.budget.max_cost, self._history
+    def _dollars(self, free: Sequence[int | None]) -> float | None:
+        """What the next agent may spend. With 0, it must wait for another to end."""
+        limit = self.options.budget.max_cost
         if not limit or not REPORTS_COST[self.options.client_of(free[0])[0]]:
             return None
-        promised = (
+        promised = [
             each.iteration.client.assignment.dollars or 0 for each in self._running.values()
-        )
-        left, enough = max(0, limit - history.spent.cost - sum(promised)), 2 * history.usual_cost
+        ]
         paying = sum(REPORTS_COST[self.options.client_of(number)[0]] for number in free)
-        if self._running and left < max(enough, limit / 1000):
-            return 0
-        return max(left / paying, min(left, enough))
+        return part_of(limit, self._history, promised, paying)
 
     def _iterate(
         self, pool: ThreadPoolExecutor, number: int | None, sitting: Sitting, dollars: float | None
@@ -242,18 +240,8 @@ class AgentLoop:
             self._sittings = (
                 sittings_for_agents(config, cards, self._say) if spread else [config.sitting]
             )
-        names, last = unaided.entries_for(campaign, self._say), self._history.library
-        is_done = last and last["commit"] == campaign.ledger.summary().head
-        if not alone and names <= {*(last["entries"] if last and is_done else ())}:
+        if not (step := unaided.step_for(campaign, self._history.library, alone, self._say)):
             return
-        step: LibraryEvent = {
-            "event": "library",
-            "began": time.time_ns(),
-            "commit": None,
-            "entries": sorted(names),
-            "detail": "the run itself was cut off",
-            "seconds": 0,
-        }
         file = self._own = StepFile(campaign, step)
 
         def watch() -> Stop | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from autocuda.campaign.campaign import Campaign
 from autocuda.core.files import write_atomically
-from autocuda.proposers.agent.history import Spent
+from autocuda.proposers.agent.history import History, Spent
 from autocuda.proposers.agent.options import Budget
 from autocuda.records.figures import StateFigures, States
 from autocuda.report.runs import LIMITS
@@ -42,6 +42,17 @@ def over_budget(budget: Budget, spent: Spent, stall: int = 0) -> Stop | None:
             detail = f"it reached its limit of {LIMITS[name](limit)}"
             return Stop(name, detail, at_once=name == "max_time")
     return None
+
+
+def part_of(dollars: float, history: History, promised: list[float], agents: int) -> float:
+    """For one of so many agents, out of what is neither spent nor promised to those at work.
+
+    Too small a part would only be cut short, so near the end there are fewer and larger ones.
+    """
+    left, enough = max(0, dollars - history.spent.cost - sum(promised)), 2 * history.usual_cost
+    if promised and left < max(enough, dollars / 1000):
+        return 0
+    return max(left / agents, min(left, enough))
 
 
 def utilization(state: StateFigures) -> float:

@@ -22,12 +22,31 @@ from autocuda.proposers.agent.client import own_command
 from autocuda.proposers.agent.iteration import POLL_SECONDS
 from autocuda.proposers.agent.stops import Stop, request_file, requested
 from autocuda.proposers.library.catalogue import Catalogue
+from autocuda.records.runs import LibraryEvent
 
 _LOG, _ALONE = "library.log", "alone"
 _SECONDS_TO_END = 5
 
 
-def entries_for(campaign: Campaign, say: Callable[[str], None]) -> set[str]:
+def step_for(
+    campaign: Campaign, last: LibraryEvent | None, alone: bool, say: Callable[[str], None]
+) -> LibraryEvent | None:
+    """None if an agent is to follow, and `last` has tried every entry on this head."""
+    names = _entries_for(campaign, say)
+    is_done = last and last["commit"] == campaign.ledger.summary().head
+    if not alone and names <= {*(last["entries"] if last and is_done else ())}:
+        return None
+    return {
+        "event": "library",
+        "began": time.time_ns(),
+        "commit": None,
+        "entries": sorted(names),
+        "detail": "the run itself was cut off",
+        "seconds": 0,
+    }
+
+
+def _entries_for(campaign: Campaign, say: Callable[[str], None]) -> set[str]:
     """The names of those that may fit. Most campaigns have none, and need no process."""
     config, catalogue = CampaignConfig.of(campaign), Catalogue.read()
     for why in catalogue.unreadable.values():
