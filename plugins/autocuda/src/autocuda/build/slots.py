@@ -86,7 +86,7 @@ class Slots:
         """In an agent's folder they are its own, and share the campaign's seed and servers."""
         self.repo, self._start, self.folder = repo, start, folder / ".slots"
         self.campaign_folder = campaign_folder = campaign_folder_of(folder)
-        self.are_an_agents = bool(agent_folder_around(self.folder))
+        self.belong_to_an_agent = bool(agent_folder_around(self.folder))
         self._common = campaign_folder / ".slots"
         self.seed = Seed(repo, start, self._common / "seed")
         self._layout = layout

@@ -13,8 +13,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 
 from autocuda.build.seed.copying import remove_tree
-from autocuda.campaign.campaign import INTERRUPTED, Campaign, Pending, exclusive
+from autocuda.campaign.campaign import Campaign, exclusive
 from autocuda.campaign.edits import require_room
+from autocuda.campaign.pending import INTERRUPTED, Pending
 from autocuda.campaign.versions import Node, VersionTree
 from autocuda.campaign.worktree import add_agents_worktree, set_unsaved_aside
 from autocuda.core.errors import Refusal
@@ -59,7 +60,7 @@ class AgentCampaign(Campaign):
     def placed(cls, whole: Campaign, number: int, commit: str) -> AgentCampaign:
         """With a clean worktree at that commit."""
         agent = cls(whole, number)
-        if agent.has_worktree:
+        if agent.is_checked_out():
             with suppress(GitError):  # if a kill has spoilt it
                 set_unsaved_aside(agent)
                 agent.repo.run("checkout", "--quiet", "--force", "--detach", commit)
@@ -67,10 +68,6 @@ class AgentCampaign(Campaign):
         agent.folder.mkdir(parents=True, exist_ok=True)
         add_agents_worktree(agent, commit)
         return cls(whole, number)
-
-    @property
-    def has_worktree(self) -> bool:
-        return self.repo is not self.home
 
     @property
     def assignment(self) -> Assignment:
@@ -105,13 +102,13 @@ class AgentCampaign(Campaign):
         self.assignment = replace(self.assignment, merges=merges)
 
     def is_checked_out(self) -> bool:
-        return self.has_worktree
+        return self.repo is not self.home
 
     @contextmanager
     def locked(self, timeout: float = 2) -> Iterator[None]:
-        with exclusive(self.repo, timeout) if self.has_worktree else nullcontext():
+        with exclusive(self.repo, timeout) if self.is_checked_out() else nullcontext():
             self.recover()
-            if self.has_worktree:
+            if self.is_checked_out():
                 self._detach()
             yield
 

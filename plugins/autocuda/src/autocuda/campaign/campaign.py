@@ -7,13 +7,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
 from autocuda.campaign.backups import Backups
 from autocuda.campaign.env_files import EnvFiles
 from autocuda.campaign.message import commit_message
+from autocuda.campaign.pending import INTERRUPTED, Pending, trial_record
 from autocuda.campaign.private_layout import PrivateLayout
 from autocuda.campaign.secret_checks import require_none_added
 from autocuda.core.errors import Refusal
@@ -27,35 +28,14 @@ from autocuda.core.paths import (
     WORKTREE,
     agent_folder_around,
     campaign_folder_of,
-    recipe_owner,
 )
 from autocuda.core.redaction import Secrets
-from autocuda.records.events import Judgement, Origin, TrialEvent
+from autocuda.records.events import Judgement, TrialEvent
 from autocuda.records.ledger import Ledger
 from autocuda.records.limits import KEPT
-from autocuda.records.stamp import Stamp
 
 BRANCH_PREFIX = "experiment/"
 RUN_LOCK = "autocuda-run-"
-INTERRUPTED: Judgement = {
-    "status": "runtime_error",
-    "reason": "interrupted before a verdict; the working tree was left as it was",
-    "interrupted": True,
-}
-
-
-@dataclass
-class Pending:
-    """The trial under way. Written before it starts, so that anyone can bring it to an end."""
-
-    trial: int
-    message: str
-    base: str  # the incumbent's commit
-    paths: list[str]
-    seen: str  # a tree that holds those paths as the working tree had them
-    revert: bool
-    tree: str | None = None  # the candidate
-    origin: Origin = field(default_factory=Origin)
 
 
 class Campaign:
@@ -373,30 +353,6 @@ def latest_layout(repo: Repository) -> bytes | None:
     newest = "--sort=-committerdate", "--count=1", "--format=%(objectname)"
     commit = repo.text("for-each-ref", *newest, *places)
     return repo.read(commit, LAYOUT_FILE) if commit else None
-
-
-def trial_record(pending: Pending, verdict: Judgement) -> TrialEvent:
-    record: TrialEvent = {
-        **Stamp(),
-        "event": "trial",
-        "trial": pending.trial,
-        "kind": "sass" if pending.paths and all(map(recipe_owner, pending.paths)) else "source",
-        "message": pending.message,
-        "status": verdict["status"],
-        "reason": verdict["reason"],
-        "speedup": None,
-        "interval": None,
-        "commit": None,
-        "log": None,
-        "states": {},
-        "seconds": {},
-        "notes": [],
-        "base": pending.base,
-        "files": pending.paths,
-        **pending.origin,
-        **verdict,
-    }
-    return record | {"tree": pending.tree} if pending.tree else record
 
 
 @contextmanager

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autocuda.build.seed.copying import remove_tree
-from autocuda.campaign.campaign import Campaign, Pending, command_lock
+from autocuda.campaign.campaign import Campaign, command_lock
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.edits import Edit
 from autocuda.campaign.jobs import Workspace
+from autocuda.campaign.pending import Pending
 from autocuda.core.files import write_atomically
 from autocuda.core.git import Repository
 from autocuda.core.lock import FileLock

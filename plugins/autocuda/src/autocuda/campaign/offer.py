@@ -40,7 +40,7 @@ class Offer:
 def offer_of(campaign: Campaign, summary: LedgerSummary) -> Offer:
     home, start, head, proof = campaign.home, summary.start, summary.head, summary.proof
     resume, finish = f"autocuda resume {shlex.quote(campaign.tag)}", "autocuda finish"
-    if summary.finished or campaign.repo.branch() != campaign.branch:
+    if summary.finished or not campaign.is_checked_out():
         finish = f"{resume} && {finish}"
     failed = Offer("failed", "Do not merge: finish failed. If the cause has passed, run", finish)
     if head == start["baseline"]:

@@ -6,9 +6,10 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from autocuda.campaign.campaign import Campaign, Pending
+from autocuda.campaign.campaign import Campaign
 from autocuda.campaign.config import CampaignConfig
 from autocuda.campaign.mirror import mirrors_git_dir
+from autocuda.campaign.pending import Pending
 from autocuda.core.errors import Refusal
 from autocuda.core.paths import CHECK_LOGS
 from autocuda.core.progress import Progress

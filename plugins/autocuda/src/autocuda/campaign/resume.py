@@ -30,7 +30,7 @@ def resume(campaign: Campaign, wanted_gpu: str | None) -> ResumeEvent:
     executor = executor_of(config, lambda _: None, wanted_gpu)
     card, notes = executor.run(CardJob(executor.card))
     notes += executor.notes
-    was_here = repo.branch() == campaign.branch
+    was_here = campaign.is_checked_out()
     if not was_here:
         _switch(campaign, config.start, head)
     tip = repo.text("rev-parse", "HEAD")

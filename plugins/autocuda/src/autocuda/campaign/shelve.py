@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from autocuda.campaign.campaign import Pending
 from autocuda.campaign.config import CampaignConfig
+from autocuda.campaign.pending import Pending
 from autocuda.records.events import Judgement
 
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from autocuda.campaign.campaign import Campaign, Pending, exclusive, trial_record
+from autocuda.campaign.campaign import Campaign, exclusive
 from autocuda.campaign.caveats import declarations
 from autocuda.campaign.check import watching_the_working_tree
 from autocuda.campaign.check.passes import Passes
@@ -20,6 +20,7 @@ from autocuda.campaign.edits import read_edit
 from autocuda.campaign.folders import prepare_folder, remove_folder
 from autocuda.campaign.jobs import Subject, executor_before_start
 from autocuda.campaign.layout_checks import mismatches, read_layout
+from autocuda.campaign.pending import Pending, trial_record
 from autocuda.campaign.private_layout import why_private
 from autocuda.campaign.secret_checks import require_none_in_names
 from autocuda.campaign.start_baseline import BaselineJob, BaselineResult

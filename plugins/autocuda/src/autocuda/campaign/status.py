@@ -25,7 +25,7 @@ def status(campaign: Campaign, running: bool, driven: bool = False) -> StatusRes
         state, step = "running", "`autocuda status --wait` returns when the running command ends"
     elif summary.finished:
         state, step = "finished", f"{resume} goes on with it; `autocuda start` begins another"
-    elif repo.branch() != campaign.branch:
+    elif not campaign.is_checked_out():
         state, step = "paused", f"{resume} checks its branch out again; or `autocuda start`"
     elif repo.resolve("HEAD") != summary.head:
         state, step = "moved", f"{resume} sets aside the commits that the referee did not make"

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from autocuda.build.builder import Build
-from autocuda.campaign.campaign import Pending
 from autocuda.campaign.config import CampaignConfig, bandwidth_notes
 from autocuda.campaign.edits import require_no_conflict, require_room
 from autocuda.campaign.jobs import Workspace, executor_of
+from autocuda.campaign.pending import Pending
 from autocuda.campaign.repeats import Earlier, earlier_verdicts
 from autocuda.core.cores import cores
 from autocuda.core.errors import Failure, name_some

@@ -49,15 +49,15 @@ class Screen:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._display: Any = None
-        self._diary: Progress | None = None
+        self._activity: Progress | None = None
         if folder := agent_folder_around(Path.cwd()):
-            from autocuda.proposers.agent.activity import Diary
+            from autocuda.proposers.agent.activity import ActivityFile
 
-            self._diary = Diary(folder)
+            self._activity = ActivityFile(folder)
 
     def step(self, doing: str) -> None:
-        if self._diary:
-            self._diary(doing)
+        if self._activity:
+            self._activity(doing)
         self._update(ticking=True, description=printable(doing))
 
     def bar(self, share: float, left: str) -> None:
@@ -92,8 +92,8 @@ class Screen:
 
     def close(self) -> None:
         self.clear()
-        if self._diary:
-            self._diary("")
+        if self._activity:
+            self._activity("")
 
     def clear(self) -> None:
         if self._display is not None:

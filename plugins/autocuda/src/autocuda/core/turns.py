@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from autocuda.core.background import in_background
 from autocuda.core.lock import FileLock
 from autocuda.core.process import Process
 
@@ -54,12 +55,11 @@ class Turns:
     @contextmanager
     def giving_way(self, process: Process) -> Iterator[None]:
         timing, building = FileLock(self._timing), FileLock(self._building, shared=True)
-        done = threading.Event()
 
         def may_run() -> bool:
             return not timing.is_taken() and building.acquire(0)
 
-        def watch() -> None:
+        def watch(done: threading.Event) -> None:
             while not done.is_set():
                 if not may_run():
                     with process.paused(), self.waiting():
@@ -71,10 +71,5 @@ class Turns:
             building.release()
 
         process.lower_priority(_NICENESS)
-        thread = threading.Thread(target=watch, daemon=True)
-        thread.start()
-        try:
+        with in_background(watch):
             yield
-        finally:
-            done.set()
-            thread.join()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 
+from autocuda.core.background import in_background
 from autocuda.gpu.device import Gpu
 from autocuda.records.samples import CANDIDATE, INCUMBENT
 
@@ -68,21 +69,15 @@ class GpuWatch:
         """Reads the clock in the background, for whichever side is being timed."""
         self._clocks, self._idle_others, self._looked = {INCUMBENT: [], CANDIDATE: []}, 0, 0.0
         self._pause_due = time.monotonic() + 1
-        done = threading.Event()
 
-        def poll() -> None:
+        def poll(done: threading.Event) -> None:
             while self._gpu and not done.wait(0.01):
                 side = self._side
                 if side in self._clocks and (clock := self._gpu.working_clock()):
                     self._clocks[side].append(clock)
 
-        thread = threading.Thread(target=poll, daemon=True)
-        thread.start()
-        try:
+        with in_background(poll):
             yield
-        finally:
-            done.set()
-            thread.join()
 
     @contextmanager
     def timing(self, side: str) -> Iterator[None]:

@@ -67,7 +67,7 @@ class BenchRunner:
         self.benchmarks = benchmarks_of(start) if start else {}
         self.scoring = Scoring.of(self.benchmarks.values(), start["weights"] if start else {})
         self.slots = slots = Slots(repo, folder, sources, layout)
-        machine = Machine(Turns(gpu.uuid if gpu else None) if slots.are_an_agents else None)
+        machine = Machine(Turns(gpu.uuid if gpu else None) if slots.belong_to_an_agent else None)
         self.shell = Shell(machine, repo.root, gpu, layout.env, GpuWatch(gpu), slots.overlays)
         self.homes: set[Path] = set()  # of the slots that it has built in
         self.servers_home: Path | None = None  # where they were built apart

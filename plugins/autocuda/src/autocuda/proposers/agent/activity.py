@@ -17,7 +17,7 @@ from autocuda.records.results import AgentStatus
 _DOING_FILE = "doing.txt"
 
 
-class Diary:
+class ActivityFile:
     """Notes each step of an agent's command. The rounds of one measurement are one step."""
 
     def __init__(self, folder: Path) -> None:

@@ -187,12 +187,12 @@ def _runs_on(sitting: Sitting, wanted: str) -> bool:
 def _put_in_place(campaign: Campaign, options: RunOptions, say: Callable[[str], None]) -> Campaign:
     was_on = campaign.home.branch()
     with campaign.locked():
-        if campaign.repo.branch() == campaign.branch:
+        if campaign.is_checked_out():
             edit = CampaignConfig.of(campaign).edit()
             require_no_edit(edit, "A run needs the working tree to itself")
         campaign = enter_worktree(campaign) if options.worktree else leave_worktree(campaign)
     with campaign.locked():
-        if campaign.repo.branch() != campaign.branch or campaign.ledger.summary().finished:
+        if not campaign.is_checked_out() or campaign.ledger.summary().finished:
             resume(campaign, None)
         campaign.require_open()
     if (now_on := campaign.home.branch()) != was_on:
